@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# The core on its own, for its tests. QEMU builds the same sources.txt.
+
+project('amd-iommu-core', 'c',
+        default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true'])
+
+add_project_arguments('-Wno-missing-field-initializers', '-Wno-unused-parameter',
+                      language: 'c')
+
+glib = dependency('glib-2.0')
+sources = files(import('fs').read('sources.txt').split())
+core = declare_dependency(
+  link_with: static_library('core', sources, 'tests/machine.c', dependencies: glib),
+  dependencies: glib)
+
+foreach name : ['cache', 'inspect', 'state', 'walk']
+  test(name, executable('test-' + name, 'tests/test-' + name + '.c', dependencies: core),
+       protocol: 'tap')
+endforeach
+
+executable('bench-cache', 'tests/bench-cache.c', dependencies: core)
+
+# Configure with -Dc_args=-fsanitize=fuzzer-no-link, so that the core is instrumented too.
+if meson.get_compiler('c').get_id() == 'clang'
+  executable('fuzz', 'tests/fuzz.c', dependencies: core, link_args: '-fsanitize=fuzzer')
+endif

@@ -1,0 +1,278 @@
+/*
+ * libFuzzer plays the guest and its devices
+ *
+ * It starts from working tables, so that a few flipped bits reach deep. Beyond
+ * the sanitizers, it checks that with empty caches a request gets just what
+ * avi_explain() says, and that saved state loads.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include <string.h>
+#include "machine.h"
+
+typedef struct Input {
+    const uint8_t *next;
+    size_t left;
+} Input;
+
+static uint64_t take(Input *in, size_t bytes)
+{
+    uint64_t value = 0;
+
+    bytes = MIN(bytes, in->left);
+    memcpy(&value, in->next, bytes);
+    in->next += bytes;
+    in->left -= bytes;
+    return value;
+}
+
+static uint64_t below(Input *in, unsigned limit)
+{
+    return take(in, 1) % limit;
+}
+
+/* Mostly a value that means something */
+static uint64_t take_value(Input *in)
+{
+    switch (below(in, 8)) {
+    case 0:
+        return take(in, 8);
+    case 1:
+        return AVI_INTERRUPT_FIRST;
+    case 2:
+        return AVI_HT_FIRST;
+    case 3:
+        return PAGE(below(in, RAM_PAGES));
+    case 4:
+        return AVI_BIT(below(in, 64));
+    case 5:
+        return take(in, 1);
+    default:
+        return 0;
+    }
+}
+
+static uint32_t take_pasid(Input *in)
+{
+    uint32_t choices[] = { AVI_NO_PASID, AVI_NO_PASID, 0, 1, 1, 2, 0xfffff };
+
+    return choices[below(in, G_N_ELEMENTS(choices))];
+}
+
+static uint16_t take_device(Input *in)
+{
+    unsigned choice = below(in, 8);
+
+    return choice < 7 ? choice % 4 : take(in, 2);
+}
+
+static AviRequest take_request(Input *in)
+{
+    unsigned flags = take(in, 1);
+    AviRequest request = {
+        .kind = (flags >> 4) % 3, .write = flags & 1, .privileged = flags & 2,
+        .execute = flags & 4,
+    };
+
+    request.device = take_device(in);
+    request.pasid = take_pasid(in);
+    request.address = take_value(in);
+    return request;
+}
+
+static void edit_memory(Machine *machine, Input *in)
+{
+    uint64_t *word = word_at(machine, PAGE(1 + below(in, 14)));
+
+    word += word == word_at(machine, DEVICE_TABLE) ? below(in, 16) :
+                                                     below(in, 4) / 3;
+    *word ^= below(in, 4) ? AVI_BIT(below(in, 64)) : take_value(in);
+}
+
+static void access_register(Machine *machine, Input *in)
+{
+    static const uint64_t blocks[] = {
+        0, 0x40, 0x170, 0x2000, AVI_REG_PC_CONFIG, AVI_REG_PC_FIRST, 0x7ff00
+    };
+    uint64_t offset = blocks[below(in, G_N_ELEMENTS(blocks))];
+    unsigned size = 1 << below(in, 4);
+    uint64_t value;
+
+    offset += below(in, 64) & -size;
+    avi_read_register(machine->iommu, offset, size, &value);
+    machine_write_register(machine, offset, size, value ^ take_value(in));
+}
+
+static void send_command(Machine *machine, Input *in)
+{
+    AviOpcode opcode = below(in, 10);
+    uint64_t word0 = avi_put(AVI_CMD0_OPCODE, opcode);
+    uint64_t word1 = take_value(in);
+
+    if (opcode == AVI_INVALIDATE_IOMMU_PAGES) {
+        word0 |= avi_put(AVI_PAGES0_DOMAIN, below(in, 4));
+        word1 |= below(in, 2) ? AVI_BITS(62, 12) : 0;
+    }
+    if (opcode != AVI_INVALIDATE_IOMMU_ALL) {
+        word0 |= below(in, 4);
+    }
+    word0 ^= take_value(in);
+    machine_command(machine, word0, word1 | (below(in, 2) ? below(in, 32) : 0));
+}
+
+static void translate(Machine *machine, Input *in)
+{
+    AviRequest request = take_request(in);
+    /* Enough to fill a log */
+    unsigned times = below(in, 32) ? 1 : 300;
+    AviFault fault;
+    AviPage page;
+
+    while (times--) {
+        switch (avi_translate(machine->iommu, &request, &page, &fault)) {
+        case AVI_GRANTED:
+            g_assert(page.shift >= AVI_PAGE_SHIFT && page.shift < 64);
+            g_assert(request.kind == AVI_REQUEST_TRANSLATION ||
+                     (page.rights & (request.write ? AVI_WRITE : AVI_READ)));
+            break;
+        case AVI_FAULTED:
+            avi_report_fault(machine->iommu, &fault);
+            break;
+        case AVI_IS_INTERRUPT:
+            break;
+        }
+    }
+}
+
+static void send_interrupt(Machine *machine, Input *in)
+{
+    uint16_t device = take_device(in);
+    uint32_t data = below(in, 2) ? below(in, 2) : take(in, 2);
+    AviInterrupt interrupt;
+    AviFault fault;
+
+    if (avi_remap_interrupt(machine->iommu, device, AVI_INTERRUPT_FIRST, data,
+                            &interrupt, &fault) == AVI_REMAP_FAULTED) {
+        avi_report_fault(machine->iommu, &fault);
+    }
+}
+
+static void request_page(Machine *machine, Input *in)
+{
+    AviRequest like = take_request(in);
+    AviPageRequest request = {
+        like.address, like.pasid, like.device, take(in, 2), true, !like.write,
+        like.write, like.privileged, like.execute
+    };
+
+    avi_request_page(machine->iommu, &request);
+}
+
+static void describe_entry(const AviCacheEntry *entry, void *cache)
+{
+    g_free(avi_describe_cached(GPOINTER_TO_UINT(cache), entry));
+}
+
+static bool caches_are_empty(const Machine *machine)
+{
+    for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {
+        if (avi_cache_size(avi_cache(machine->iommu, id))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void explain(Machine *machine, Input *in)
+{
+    AviRequest request = take_request(in);
+    AviPage explained, translated;
+    AviOutcome outcome;
+    AviFault fault;
+    AviPath path;
+
+    for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {
+        avi_cache_foreach(avi_cache(machine->iommu, id), describe_entry,
+                          GUINT_TO_POINTER(id));
+    }
+    machine_command(machine,
+                    avi_put(AVI_CMD0_OPCODE, AVI_INVALIDATE_IOMMU_ALL), 0);
+
+    outcome = avi_explain(machine->iommu, &request, &path, &explained, &fault);
+    for (unsigned i = 0; i < path.length; i++) {
+        g_free(avi_describe_as_iommu(&path.steps[i]));
+        g_free(avi_describe_as_cpu(&path.steps[i]));
+    }
+    if (!caches_are_empty(machine)) {
+        return;
+    }
+
+    g_assert(avi_translate(machine->iommu, &request, &translated, &fault) ==
+             outcome);
+    if (outcome == AVI_GRANTED) {
+        g_assert(avi_page_address(&explained, request.address) ==
+                 avi_page_address(&translated, request.address));
+        g_free(avi_describe_rights(explained.rights));
+    }
+}
+
+static void migrate(Machine *machine, Input *in)
+{
+    size_t size;
+    g_autofree uint8_t *state = g_bytes_unref_to_data(avi_save(machine->iommu),
+                                                      &size);
+
+    g_assert(!avi_load(machine->iommu, state, size));
+    if (!below(in, 4)) {
+        size_t at = take(in, 2) % size;
+
+        state[at] ^= take(in, 1);
+        avi_load(machine->iommu, state, size);
+        /* Whatever it took, it must survive using. Then, no more promises. */
+        translate(machine, in);
+        avi_reset(machine->iommu);
+    }
+}
+
+static void take_config(Input *in, AviConfig *config)
+{
+    unsigned flags = take(in, 1);
+
+    avi_config_init(config, flags & 1 ? "cezanne" : "full");
+    config->ats = !(flags & 2);
+    config->npcache = flags & 4;
+    config->record_translations = flags & 8;
+    config->efr &= ~(flags & 16 ? take_value(in) : 0);
+    for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {
+        config->caches[id] = (AviCacheGeometry) {
+            .entries = flags & 32 ? below(in, 3) * 2 : 64,
+            .ways = flags & 64 ? 2 : 0,
+            .replacement = flags % 3,
+        };
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static void (*const actions[])(Machine *, Input *) = {
+        edit_memory, edit_memory, edit_memory, access_register, send_command,
+        translate, translate, translate, send_interrupt, request_page, explain,
+        migrate,
+    };
+    g_autoptr(Machine) machine = NULL;
+    Input in = { data, size };
+    AviConfig config;
+
+    take_config(&in, &config);
+    machine = machine_new(&config);
+    while (in.left) {
+        actions[below(&in, G_N_ELEMENTS(actions))](machine, &in);
+    }
+
+    for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {
+        g_assert(avi_cache_size(avi_cache(machine->iommu, id)) <=
+                 config.caches[id].entries);
+    }
+    return 0;
+}

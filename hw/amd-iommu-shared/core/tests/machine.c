@@ -1,0 +1,198 @@
+/*
+ * A little RAM and an IOMMU, for tests
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include <string.h>
+#include "machine.h"
+
+/* Also holds the core to what it promises the host. */
+static bool in_ram(uint64_t address, unsigned count)
+{
+    g_assert(address % sizeof(uint64_t) == 0);
+    g_assert(address % AVI_PAGE_SIZE + count * sizeof(uint64_t) <=
+             AVI_PAGE_SIZE);
+    return address < RAM_SIZE;
+}
+
+static bool read_ram(void *opaque, uint64_t address, uint64_t *words,
+                     unsigned count)
+{
+    if (!in_ram(address, count)) {
+        return false;
+    }
+    memcpy(words, word_at(opaque, address), count * sizeof(*words));
+    return true;
+}
+
+static bool write_ram(void *opaque, uint64_t address, const uint64_t *words,
+                      unsigned count)
+{
+    if (!in_ram(address, count)) {
+        return false;
+    }
+    memcpy(word_at(opaque, address), words, count * sizeof(*words));
+    return true;
+}
+
+static bool compare_swap(void *opaque, uint64_t address, uint64_t expected,
+                         uint64_t desired)
+{
+    Machine *machine = opaque;
+
+    if (machine->before_swap) {
+        machine->before_swap(machine, address);
+    }
+    return *word_at(machine, address) == expected &&
+           write_ram(machine, address, &desired, 1);
+}
+
+static void interrupt(void *opaque, const AviInterrupt *route)
+{
+}
+
+static void interrupts_invalidated(void *opaque)
+{
+}
+
+static void invalidate_device(void *opaque, uint16_t device, uint32_t pasid,
+                              AviBlock range)
+{
+    g_assert(range.shift >= AVI_PAGE_SHIFT && range.shift <= 64);
+}
+
+static void page_response(void *opaque, uint16_t device, uint32_t pasid,
+                          uint16_t group, unsigned code)
+{
+}
+
+static void record(void *opaque, AviRecord *record)
+{
+    uint8_t encoded[AVI_RECORD_SIZE];
+    Machine *machine = opaque;
+
+    avi_encode_record(record, encoded);
+    g_assert(encoded[0] == record->kind);
+    if (record->kind == AVI_RECORD_FAULT) {
+        g_assert(avi_event_name(record->code));
+        g_assert(avi_reason_text(record->fault.reason));
+    }
+    machine->records++;
+}
+
+static const AviHost host = {
+    read_ram, write_ram, compare_swap, interrupt, interrupts_invalidated,
+    invalidate_device, page_response, record,
+};
+
+static void build_tables(Machine *machine)
+{
+    const uint64_t host_bits = AVI_ENTRY_PRESENT | AVI_HOST_IR | AVI_HOST_IW;
+    const uint64_t guest_bits = AVI_ENTRY_PRESENT | AVI_GUEST_WRITE |
+                                AVI_GUEST_USER;
+
+    for (unsigned level = 3; level > 1; level--) {
+        *word_at(machine, HOST_TABLE(level)) =
+            HOST_TABLE(level - 1) | host_bits |
+            avi_put(AVI_HOST_NEXT_LEVEL, level - 1);
+    }
+    for (unsigned page = 0; page < RAM_PAGES; page++) {
+        word_at(machine, HOST_TABLE(1))[page] = (page ? PAGE(page) : DATA) |
+                                                host_bits;
+    }
+
+    *word_at(machine, GCR3_TABLE(2)) = GCR3_TABLE(1) | AVI_ENTRY_PRESENT;
+    for (unsigned pasid = 0; pasid < 2; pasid++) {
+        word_at(machine, GCR3_TABLE(1))[pasid] = GUEST_TABLE(4) |
+                                                 AVI_ENTRY_PRESENT;
+    }
+    for (unsigned level = 4; level; level--) {
+        *word_at(machine, GUEST_TABLE(level)) =
+            (level > 1 ? GUEST_TABLE(level - 1) : DATA) | guest_bits;
+    }
+    *word_at(machine, INTERRUPTS) = AVI_IRTE0_REMAP_EN;
+}
+
+static void build_device_table(Machine *machine)
+{
+    for (unsigned device = HOST_DEVICE; device <= NESTED_DEVICE; device++) {
+        uint64_t *dte = word_at(machine, DEVICE_TABLE) + AVI_DTE_WORDS * device;
+
+        dte[0] = AVI_DTE0_V | AVI_DTE0_TV | AVI_DTE0_IR | AVI_DTE0_IW |
+                 AVI_DTE0_PPR | avi_put(AVI_DTE0_HAD, AVI_HAD_DIRTY);
+        dte[1] = avi_put(AVI_DTE1_DOMAIN, device) | AVI_DTE1_IOTLB;
+        dte[2] = AVI_DTE2_IV | INTERRUPTS | avi_put(AVI_DTE2_INT_ORDER, 4) |
+                 avi_put(AVI_DTE2_INT_CONTROL, AVI_INT_REMAP);
+        if (device != GUEST_DEVICE) {
+            dte[0] |= HOST_TABLE(3) | avi_put(AVI_DTE0_MODE, 3);
+        }
+        if (device != HOST_DEVICE) {
+            dte[0] |= AVI_DTE0_GV | AVI_DTE0_GIOV | avi_put(AVI_DTE0_GLX, 1) |
+                      avi_put(AVI_DTE0_GCR3_14_12, GCR3_TABLE(2) >> 12);
+            dte[1] |= avi_put(AVI_DTE1_GCR3_30_15, GCR3_TABLE(2) >> 15);
+        }
+    }
+}
+
+Machine *machine_new(const AviConfig *config)
+{
+    Machine *machine = g_new0(Machine, 1);
+    AviConfig full;
+
+    avi_config_init(&full, "full");
+    machine->iommu = avi_new(config ? config : &full, &host, machine);
+    build_tables(machine);
+    build_device_table(machine);
+
+    machine_write_register(machine, AVI_REG_DEVICE_TABLE, 8, DEVICE_TABLE);
+    machine_write_register(machine, AVI_REG_COMMAND_BASE, 8, COMMANDS);
+    machine_write_register(machine, AVI_REG_EVENT_BASE, 8, EVENTS);
+    machine_write_register(machine, AVI_REG_PPR_BASE, 8, PAGE_REQUESTS);
+    machine_write_register(machine, AVI_REG_CONTROL, 8,
+                           AVI_CONTROL_IOMMU_EN | AVI_CONTROL_COMMAND_EN |
+                           AVI_CONTROL_EVENT_LOG_EN | AVI_CONTROL_EVENT_INT_EN |
+                           AVI_CONTROL_PPR_EN | AVI_CONTROL_PPR_LOG_EN |
+                           AVI_CONTROL_PPR_INT_EN | AVI_CONTROL_GT_EN);
+    return machine;
+}
+
+void machine_free(Machine *machine)
+{
+    avi_free(machine->iommu);
+    g_free(machine);
+}
+
+void machine_write_register(Machine *machine, uint64_t offset, unsigned size,
+                            uint64_t value)
+{
+    avi_write_register(machine->iommu, offset, size, value);
+    while (avi_command_is_waiting(machine->iommu)) {
+        avi_run_command(machine->iommu);
+    }
+}
+
+void machine_command(Machine *machine, uint64_t word0, uint64_t word1)
+{
+    uint64_t tail;
+
+    avi_read_register(machine->iommu, AVI_REG_COMMAND_TAIL, 8, &tail);
+    tail %= AVI_PAGE_SIZE;
+    *word_at(machine, COMMANDS + tail) = word0;
+    *word_at(machine, COMMANDS + tail + 8) = word1;
+    machine_write_register(machine, AVI_REG_COMMAND_TAIL, 8,
+                           (tail + AVI_RING_ENTRY_SIZE) % AVI_PAGE_SIZE);
+}
+
+AviOutcome machine_dma(Machine *machine, uint16_t device, uint64_t address,
+                       bool write, AviPage *page, AviFault *fault)
+{
+    AviRequest request = {
+        .address = address,
+        .pasid = device == HOST_DEVICE ? AVI_NO_PASID : 1,
+        .device = device,
+        .write = write,
+    };
+
+    return avi_translate(machine->iommu, &request, page, fault);
+}

@@ -1,0 +1,59 @@
+/*
+ * A little RAM and an IOMMU, for tests
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef TESTS_MACHINE_H
+#define TESTS_MACHINE_H
+
+#include "../inspect.h"
+
+#define RAM_PAGES       32
+#define RAM_SIZE        (RAM_PAGES * AVI_PAGE_SIZE)
+#define PAGE(n)         ((uint64_t)(n) << AVI_PAGE_SHIFT)
+
+/*
+ * machine_new() maps address 0 to DATA for each of these. The host tables map
+ * the whole of RAM to itself, and the guest tables have PASIDs 0 and 1.
+ */
+enum { HOST_DEVICE = 1, GUEST_DEVICE, NESTED_DEVICE };
+
+#define DEVICE_TABLE    PAGE(1)
+#define COMMANDS        PAGE(2)
+#define EVENTS          PAGE(3)
+#define PAGE_REQUESTS   PAGE(4)
+#define INTERRUPTS      PAGE(5)
+#define HOST_TABLE(level)   PAGE(5 + (level))   /* levels 1 to 3 */
+#define GCR3_TABLE(level)   PAGE(8 + (level))   /* levels 1 and 2 */
+#define GUEST_TABLE(level)  PAGE(10 + (level))  /* levels 1 to 4 */
+#define DATA            PAGE(16)
+
+typedef struct Machine Machine;
+struct Machine {
+    AviIommu *iommu;
+    uint64_t ram[RAM_SIZE / sizeof(uint64_t)];
+    unsigned records;
+    /* Stands for a CPU that writes between the IOMMU's read and its update. */
+    void (*before_swap)(Machine *machine, uint64_t address);
+};
+
+/* With no @config, the full profile */
+Machine *machine_new(const AviConfig *config);
+void machine_free(Machine *machine);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Machine, machine_free)
+
+static inline uint64_t *word_at(Machine *machine, uint64_t address)
+{
+    return &machine->ram[address % RAM_SIZE / sizeof(uint64_t)];
+}
+
+void machine_write_register(Machine *machine, uint64_t offset, unsigned size,
+                            uint64_t value);
+void machine_command(Machine *machine, uint64_t word0, uint64_t word1);
+
+/* A DMA, with PASID 1 for the devices that have guest tables */
+AviOutcome machine_dma(Machine *machine, uint16_t device, uint64_t address,
+                       bool write, AviPage *page, AviFault *fault);
+
+#endif

@@ -1,0 +1,109 @@
+/*
+ * Saving and restoring, and what is derived from a configuration
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include <string.h>
+#include "machine.h"
+
+static GBytes *warm_state(void)
+{
+    g_autoptr(Machine) machine = machine_new(NULL);
+    AviFault fault;
+    AviPage page;
+
+    for (unsigned device = HOST_DEVICE; device <= NESTED_DEVICE; device++) {
+        machine_dma(machine, device, 0, true, &page, &fault);
+    }
+    return avi_save(machine->iommu);
+}
+
+static const char *load(Machine *machine, GBytes *state, size_t size)
+{
+    return avi_load(machine->iommu, g_bytes_get_data(state, NULL), size);
+}
+
+static void test_round_trip(void)
+{
+    g_autoptr(Machine) machine = machine_new(NULL);
+    g_autoptr(GBytes) state = warm_state();
+    g_autoptr(GBytes) again = NULL;
+    AviFault fault;
+    AviPage page;
+
+    g_assert_null(load(machine, state, g_bytes_get_size(state)));
+    again = avi_save(machine->iommu);
+    g_assert_true(g_bytes_equal(state, again));
+
+    /* The guest entry serves, and a host invalidation still finds it. */
+    *word_at(machine, GUEST_TABLE(1)) = 0;
+    g_assert_cmpint(machine_dma(machine, NESTED_DEVICE, 0, true, &page, &fault),
+                    ==, AVI_GRANTED);
+    machine_command(machine,
+                    avi_put(AVI_CMD0_OPCODE, AVI_INVALIDATE_IOMMU_PAGES) |
+                    avi_put(AVI_PAGES0_DOMAIN, NESTED_DEVICE), 0);
+    g_assert_cmpint(machine_dma(machine, NESTED_DEVICE, 0, true, &page, &fault),
+                    ==, AVI_FAULTED);
+}
+
+static void test_truncated(void)
+{
+    g_autoptr(Machine) machine = machine_new(NULL);
+    g_autoptr(GBytes) state = warm_state();
+
+    for (size_t size = 0; size < g_bytes_get_size(state); size += 7) {
+        g_assert_nonnull(load(machine, state, size));
+    }
+}
+
+static void test_other_configuration(void)
+{
+    g_autoptr(GBytes) state = warm_state();
+    g_autoptr(Machine) machine = NULL;
+    AviConfig config;
+
+    g_assert_true(avi_config_init(&config, "cezanne"));
+    machine = machine_new(&config);
+    g_assert_nonnull(strstr(load(machine, state, g_bytes_get_size(state)),
+                            "other features"));
+}
+
+/* The first two are what real parts report, less the capability's links. */
+static void test_cezanne(void)
+{
+    g_autoptr(GBytes) header = NULL;
+    AviConfig config;
+
+    avi_config_init(&config, "cezanne");
+    g_assert_cmphex(avi_capability_header(&config), ==, 0x190b0000);
+    g_assert_cmphex(avi_capability_misc(&config), ==, 0x00203040);
+    g_assert_cmphex(avi_ivhd_features(&config), ==, 0x80000f6f);
+    g_assert_cmphex(avi_mmio_size(&config), ==, 0x80000);
+
+    header = avi_trace_header(&config);
+    g_assert_cmpmem(g_bytes_get_data(header, NULL), 12, "AMDVITRC\1\0\0", 12);
+    g_assert_cmpuint(g_bytes_get_size(header) % AVI_RECORD_SIZE, ==, 0);
+}
+
+static void test_everything_has_a_name(void)
+{
+    for (AviCounter id = AVI_COUNT_NOTHING + 1; id < AVI_COUNTER_COUNT; id++) {
+        g_assert_nonnull(avi_counter_name(id));
+    }
+    for (AviReason reason = 0; reason < AVI_REASON_COUNT; reason++) {
+        g_assert_nonnull(avi_reason_text(reason));
+        g_assert_nonnull(avi_event_name(avi_reason_event(reason)));
+    }
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/state/round-trip", test_round_trip);
+    g_test_add_func("/state/truncated", test_truncated);
+    g_test_add_func("/state/other-configuration", test_other_configuration);
+    g_test_add_func("/config/cezanne", test_cezanne);
+    g_test_add_func("/config/names", test_everything_has_a_name);
+    return g_test_run();
+}

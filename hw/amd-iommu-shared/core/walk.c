@@ -1,0 +1,103 @@
+/*
+ * What the walkers share: reading, updating, caching and failing
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "walk.h"
+
+bool avi_fail(AviWalk *walk, AviReason reason, uint64_t address)
+{
+    bool interrupt = walk->flags & AVI_FLAG_I;
+    bool valid = walk->dte[0] & AVI_DTE0_V;
+    AviFault *fault = walk->fault;
+
+    *fault = (AviFault) {
+        .reason = reason,
+        .source = walk->source,
+        .address = address,
+        .flags = walk->flags,
+    };
+    if (avi_reason_event(reason) != AVI_IO_PAGE_FAULT) {
+        return false;
+    }
+
+    if (interrupt) {
+        fault->never_log = walk->dte[2] & AVI_DTE2_IG;
+    } else if (valid) {
+        fault->never_log = walk->dte[1] & AVI_DTE1_SA;
+        fault->log_once = walk->dte[1] & AVI_DTE1_SE;
+    }
+    return false;
+}
+
+bool avi_fail_at(AviWalk *walk, AviReason reason, uint64_t address,
+                 const AviEntry *entry)
+{
+    avi_fail(walk, reason, address);
+    walk->fault->level = entry->level;
+    walk->fault->entry = entry->value;
+    return false;
+}
+
+bool avi_fail_cached(AviWalk *walk, AviReason reason, uint64_t address,
+                     unsigned level)
+{
+    avi_fail(walk, reason, address);
+    walk->fault->level = level;
+    walk->fault->cached = true;
+    return false;
+}
+
+bool avi_read_entry(AviWalk *walk, AviStage stage, AviEntry *entry)
+{
+    static const AviCounter counters[] = {
+        [AVI_STAGE_HOST] = AVI_COUNT_HOST_TABLE_READS,
+        [AVI_STAGE_GUEST] = AVI_COUNT_GUEST_TABLE_READS,
+        [AVI_STAGE_GCR3] = AVI_COUNT_GCR3_READS,
+    };
+    AviIommu *iommu = walk->iommu;
+    AviPath *path = walk->path;
+
+    avi_walk_count(walk, counters[stage]);
+    if (stage != AVI_STAGE_GCR3) {
+        avi_walk_count(walk, AVI_COUNT_TABLE_READS);
+    }
+    if (!iommu->host->read(iommu->opaque, entry->address, &entry->value, 1)) {
+        return avi_fail(walk, AVI_TABLE_UNREADABLE, entry->address);
+    }
+
+    if (path && path->length < G_N_ELEMENTS(path->steps)) {
+        path->steps[path->length++] = (AviStep) {
+            stage, entry->level, entry->address, entry->value
+        };
+    }
+    return true;
+}
+
+/* Only if the entry is still as read, so that no CPU's write is undone. */
+bool avi_set_entry_bits(AviWalk *walk, const AviEntry *entry, uint64_t bits)
+{
+    AviIommu *iommu = walk->iommu;
+
+    return walk->observing || (entry->value & bits) == bits ||
+           iommu->host->compare_swap(iommu->opaque, entry->address,
+                                     entry->value, entry->value | bits);
+}
+
+AviCacheEntry *avi_walk_lookup(AviWalk *walk, AviCacheId cache, uint64_t tag,
+                               uint64_t address)
+{
+    if (walk->observing) {
+        return NULL;
+    }
+    return avi_cache_lookup(walk->iommu->caches[cache], tag, address);
+}
+
+void avi_walk_remember(AviWalk *walk, AviCacheId cache, AviBlock block,
+                       AviCacheValue value)
+{
+    if (!walk->observing) {
+        avi_cache_insert(walk->iommu->caches[cache], block, &value);
+    }
+}
