@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+
+amd_iommu_shared_ss = ss.source_set()
+foreach name : fs.read('core/sources.txt').split()
+  amd_iommu_shared_ss.add(files('core' / name))
+endforeach
+amd_iommu_shared_ss.add(files(
+  'qemu/ats.c',
+  'qemu/device.c',
+  'qemu/dma.c',
+  'qemu/host.c',
+  'qemu/pci-function.c',
+  'qemu/properties.c',
+  'qemu/qmp.c',
+  'qemu/recorder.c',
+))
+
+# Target-specific, for the APIC.
+specific_ss.add_all(when: ['CONFIG_SYSTEM_ONLY', 'CONFIG_AMD_IOMMU_SHARED'],
+                    if_true: amd_iommu_shared_ss)
+system_ss.add(files('qemu/hmp.c'))
+stub_ss.add(files('qemu/qmp-stub.c'))

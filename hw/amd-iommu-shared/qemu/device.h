@@ -1,0 +1,122 @@
+/*
+ * amd-iommu-shared: an AMD IOMMU that keeps what hardware may keep
+ *
+ * Locking: @lock serialises the core. Translation takes only that, from any
+ * thread. Everything else runs under the BQL too, which is taken first.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_AMD_IOMMU_SHARED_DEVICE_H
+#define HW_AMD_IOMMU_SHARED_DEVICE_H
+
+#include "hw/i386/x86-iommu.h"
+#include "hw/pci/pci_device.h"
+#include "qemu/lockable.h"
+#include "../core/iommu.h"
+
+#define TYPE_AMD_IOMMU_SHARED "amd-iommu-shared"
+OBJECT_DECLARE_SIMPLE_TYPE(AviDevice, AMD_IOMMU_SHARED)
+
+#define AVI_MMIO_BASE       0xfed80000
+#define AVI_CAP_OFFSET      0x40
+#define AVI_IOAPIC_DEVFN    PCI_DEVFN(0x14, 0)  /* as IVRS says */
+#define AVI_FEATURE_COUNT   14
+#define AVI_SIZE_COUNT      4
+
+typedef struct AviRecorder AviRecorder;
+
+typedef struct AviCacheProperties {
+    uint32_t entries;
+    uint32_t ways;
+    char *replacement;
+} AviCacheProperties;
+
+/* As the user gave them; avi_resolve_properties() makes an AviConfig of them */
+typedef struct AviProperties {
+    char *profile;
+    OnOffAuto features[AVI_FEATURE_COUNT];
+    uint8_t sizes[AVI_SIZE_COUNT];
+    bool ats;
+    bool npcache;
+    AviCacheProperties caches[AVI_CACHE_COUNT];
+    uint64_t seed;
+    uint64_t command_delay_ns;
+    char *trace;
+    bool trace_translations;
+} AviProperties;
+
+/* One requester behind the IOMMU */
+typedef struct AviEndpoint {
+    AviDevice *device;
+    PCIBus *bus;
+    uint8_t devfn;
+    AddressSpace as;
+    IOMMUMemoryRegion region;
+    GArray *invalidation_listeners;
+    GArray *response_listeners;
+} AviEndpoint;
+
+struct AviDevice {
+    X86IOMMUState parent_obj;
+
+    AviProperties properties;
+    AviConfig config;
+
+    QemuMutex lock;
+    AviIommu *core;
+    AviRecorder *recorder;
+    QEMUTimer *command_timer;
+
+    PCIDevice *function;
+    MemoryRegion mmio;
+    GPtrArray *endpoints;
+
+    /* Where a translation leads that is not to memory */
+    MemoryRegion denied;
+    AddressSpace denied_as;
+    MemoryRegion interrupts;
+    AddressSpace interrupts_as;
+
+    /* Only during migration */
+    uint8_t *saved;
+    uint32_t saved_size;
+};
+
+/* properties.c */
+void avi_add_properties(DeviceClass *dc);
+bool avi_resolve_properties(const AviProperties *properties, AviConfig *config,
+                            Error **errp);
+
+/* pci-function.c */
+PCIDevice *avi_create_function(const AviConfig *config, PCIBus *bus,
+                               Error **errp);
+
+/* host.c */
+extern const AviHost avi_qemu_host;
+MSIMessage avi_interrupt_message(const AviInterrupt *interrupt);
+
+/* dma.c */
+void avi_init_dma(AviDevice *s, PCIBus *bus);
+AviEndpoint *avi_endpoint(AviDevice *s, PCIBus *bus, int devfn);
+bool avi_remap_message(AviDevice *s, uint16_t device, MSIMessage *message,
+                       bool report);
+
+/* The guest numbers the buses, so this is not a constant. */
+static inline uint16_t avi_endpoint_id(const AviEndpoint *endpoint)
+{
+    return PCI_BUILD_BDF(pci_bus_num(endpoint->bus), endpoint->devfn);
+}
+
+/* ats.c */
+void avi_add_ats_ops(PCIIOMMUOps *ops);
+void avi_send_invalidation(AviDevice *s, uint16_t device, uint32_t pasid,
+                           AviBlock range);
+void avi_send_page_response(AviDevice *s, uint16_t device, uint32_t pasid,
+                            uint16_t group, unsigned code);
+
+/* recorder.c */
+bool avi_open_recorder(AviDevice *s, Error **errp);
+void avi_emit_record(AviDevice *s, AviRecord *record);
+
+#endif

@@ -1,0 +1,166 @@
+/*
+ * amd-iommu-shared: what the core asks of QEMU
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/rcu.h"
+#include "system/address-spaces.h"
+#include "hw/i386/apic_internal.h"
+#include "device.h"
+
+/*
+ * Tables, rings and logs must lie in RAM. Letting them lie in a device's
+ * registers would let a guest call into that device with our lock held.
+ * Call within an RCU critical section.
+ */
+static uint64_t *ram_pointer(uint64_t address, unsigned count, bool write,
+                             MemoryRegion **region, hwaddr *offset)
+{
+    hwaddr size = count * sizeof(uint64_t);
+    hwaddr length = size;
+
+    *region = address_space_translate(&address_space_memory, address, offset,
+                                      &length, write, MEMTXATTRS_UNSPECIFIED);
+    if (length < size ||
+        !memory_access_is_direct(*region, write, MEMTXATTRS_UNSPECIFIED)) {
+        return NULL;
+    }
+    return qemu_map_ram_ptr((*region)->ram_block, *offset);
+}
+
+static bool read_ram(void *opaque, uint64_t address, uint64_t *words,
+                     unsigned count)
+{
+    MemoryRegion *region;
+    hwaddr offset;
+    uint64_t *ram;
+
+    RCU_READ_LOCK_GUARD();
+    ram = ram_pointer(address, count, false, &region, &offset);
+    for (unsigned i = 0; ram && i < count; i++) {
+        words[i] = le64_to_cpu(qatomic_load_acquire(&ram[i]));
+    }
+    return ram;
+}
+
+static bool write_ram(void *opaque, uint64_t address, const uint64_t *words,
+                      unsigned count)
+{
+    MemoryRegion *region;
+    hwaddr offset;
+    uint64_t *ram;
+
+    RCU_READ_LOCK_GUARD();
+    ram = ram_pointer(address, count, true, &region, &offset);
+    if (!ram) {
+        return false;
+    }
+    for (unsigned i = 0; i < count; i++) {
+        qatomic_store_release(&ram[i], cpu_to_le64(words[i]));
+    }
+    memory_region_set_dirty(region, offset, count * sizeof(uint64_t));
+    return true;
+}
+
+static bool compare_swap_ram(void *opaque, uint64_t address, uint64_t expected,
+                             uint64_t desired)
+{
+    MemoryRegion *region;
+    hwaddr offset;
+    uint64_t *ram;
+
+    RCU_READ_LOCK_GUARD();
+    ram = ram_pointer(address, 1, true, &region, &offset);
+    expected = cpu_to_le64(expected);
+    if (!ram ||
+        qatomic_cmpxchg(ram, expected, cpu_to_le64(desired)) != expected) {
+        return false;
+    }
+    memory_region_set_dirty(region, offset, sizeof(uint64_t));
+    return true;
+}
+
+MSIMessage avi_interrupt_message(const AviInterrupt *interrupt)
+{
+    X86IOMMUIrq irq = {
+        .dest = interrupt->destination,
+        .dest_mode = interrupt->logical,
+        .vector = interrupt->vector,
+        .delivery_mode = interrupt->type,
+        .trigger_mode = interrupt->request_eoi,
+    };
+    MSIMessage message;
+
+    x86_iommu_irq_to_msi_message(&irq, &message);
+    return message;
+}
+
+/*
+ * The rest call other devices, which may translate, and so give up the lock.
+ * The BQL still keeps out everything but translations.
+ */
+
+static void send_own_interrupt(void *opaque, const AviInterrupt *route)
+{
+    AviDevice *s = opaque;
+    MSIMessage message;
+
+    qemu_mutex_unlock(&s->lock);
+    if (route) {
+        message = avi_interrupt_message(route);
+        apic_get_class(NULL)->send_msi(&message);
+    } else if (msi_enabled(s->function)) {
+        /* Never remapped, and sent without bus mastering, as Linux expects. */
+        message = msi_get_message(s->function, 0);
+        address_space_stl_le(&address_space_memory, message.address,
+                             message.data, MEMTXATTRS_UNSPECIFIED, NULL);
+    }
+    qemu_mutex_lock(&s->lock);
+}
+
+static void interrupts_invalidated(void *opaque)
+{
+    AviDevice *s = opaque;
+
+    qemu_mutex_unlock(&s->lock);
+    x86_iommu_iec_notify_all(X86_IOMMU_DEVICE(s), true, 0, 0);
+    qemu_mutex_lock(&s->lock);
+}
+
+static void invalidate_device(void *opaque, uint16_t device, uint32_t pasid,
+                              AviBlock range)
+{
+    AviDevice *s = opaque;
+
+    qemu_mutex_unlock(&s->lock);
+    avi_send_invalidation(s, device, pasid, range);
+    qemu_mutex_lock(&s->lock);
+}
+
+static void page_response(void *opaque, uint16_t device, uint32_t pasid,
+                          uint16_t group, unsigned code)
+{
+    AviDevice *s = opaque;
+
+    qemu_mutex_unlock(&s->lock);
+    avi_send_page_response(s, device, pasid, group, code);
+    qemu_mutex_lock(&s->lock);
+}
+
+static void record(void *opaque, AviRecord *record)
+{
+    avi_emit_record(opaque, record);
+}
+
+const AviHost avi_qemu_host = {
+    .read = read_ram,
+    .write = write_ram,
+    .compare_swap = compare_swap_ram,
+    .interrupt = send_own_interrupt,
+    .interrupts_invalidated = interrupts_invalidated,
+    .invalidate_device = invalidate_device,
+    .page_response = page_response,
+    .record = record,
+};

@@ -1,0 +1,92 @@
+/*
+ * amd-iommu-shared: the PCI function
+ *
+ * It is as firmware leaves it: the register block is enabled, which locks the
+ * capability. Only the MSI is writable.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/pci/msi.h"
+#include "migration/vmstate.h"
+#include "qapi/error.h"
+#include "device.h"
+
+#define TYPE_AVI_FUNCTION "amd-iommu-shared-pci"
+
+/* As on Ryzen 4000G and 5000G parts */
+#define DEVICE_ID   0x1631
+#define CLASS_IOMMU 0x0806
+#define MSI_OFFSET  0x64
+
+typedef struct AviFunction {
+    PCIDevice parent_obj;
+} AviFunction;
+
+PCIDevice *avi_create_function(const AviConfig *config, PCIBus *bus,
+                               Error **errp)
+{
+    PCIDevice *function = pci_new(-1, TYPE_AVI_FUNCTION);
+    uint8_t *capability;
+
+    if (!pci_realize_and_unref(function, bus, errp)) {
+        return NULL;
+    }
+
+    capability = function->config + AVI_CAP_OFFSET;
+    pci_long_test_and_set_mask(capability + AVI_CAP_HEADER,
+                               avi_capability_header(config));
+    pci_set_quad(capability + AVI_CAP_BASE,
+                 AVI_MMIO_BASE | AVI_CAP_BASE_ENABLE);
+    pci_set_long(capability + AVI_CAP_MISC, avi_capability_misc(config));
+    return function;
+}
+
+static void function_realize(PCIDevice *function, Error **errp)
+{
+    if (msi_init(function, MSI_OFFSET, 1, true, false, errp) == 0) {
+        pci_add_capability(function, PCI_CAP_ID_SECDEV, AVI_CAP_OFFSET,
+                           AVI_CAP_SIZE, errp);
+    }
+}
+
+static const VMStateDescription vmstate_function = {
+    .name = TYPE_AVI_FUNCTION,
+    .version_id = 1,
+    .minimum_version_id = 1,
+    .fields = (const VMStateField[]) {
+        VMSTATE_PCI_DEVICE(parent_obj, AviFunction),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static void function_class_init(ObjectClass *oc, const void *data)
+{
+    DeviceClass *dc = DEVICE_CLASS(oc);
+    PCIDeviceClass *pc = PCI_DEVICE_CLASS(oc);
+
+    pc->vendor_id = PCI_VENDOR_ID_AMD;
+    pc->device_id = DEVICE_ID;
+    pc->class_id = CLASS_IOMMU;
+    pc->realize = function_realize;
+    dc->vmsd = &vmstate_function;
+    dc->hotpluggable = false;
+    /* Part of amd-iommu-shared, which creates it. */
+    dc->user_creatable = false;
+}
+
+static const TypeInfo function_types[] = {
+    {
+        .name = TYPE_AVI_FUNCTION,
+        .parent = TYPE_PCI_DEVICE,
+        .instance_size = sizeof(AviFunction),
+        .class_init = function_class_init,
+        .interfaces = (const InterfaceInfo[]) {
+            { INTERFACE_CONVENTIONAL_PCI_DEVICE },
+            { },
+        },
+    },
+};
+
+DEFINE_TYPES(function_types)

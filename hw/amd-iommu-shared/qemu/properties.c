@@ -1,0 +1,206 @@
+/*
+ * amd-iommu-shared: properties
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/core/qdev-properties.h"
+#include "qapi/error.h"
+#include "qemu/timer.h"
+#include "device.h"
+
+typedef struct EfrField {
+    const char *name;
+    uint64_t mask;
+    const char *description;
+    unsigned least;
+    unsigned greatest;
+} EfrField;
+
+static const EfrField features[AVI_FEATURE_COUNT] = {
+    { "prefsup", AVI_EFR_PREF, "the prefetch command" },
+    { "pprsup", AVI_EFR_PPR, "page requests" },
+    { "xtsup", AVI_EFR_XT, "x2APIC" },
+    { "nxsup", AVI_EFR_NX, "no-execute checks" },
+    { "gtsup", AVI_EFR_GT, "guest translation" },
+    { "iasup", AVI_EFR_IA, "the invalidate-all command" },
+    { "gasup", AVI_EFR_GA, "128-bit interrupt table entries" },
+    { "hesup", AVI_EFR_HE, "hardware error registers" },
+    { "pcsup", AVI_EFR_PC, "performance counters" },
+    { "ussup", AVI_EFR_US, "user/supervisor checks" },
+    { "giosup", AVI_EFR_GIO, "guest translation without a PASID" },
+    { "hasup", AVI_EFR_HA, "host accessed bits" },
+    { "hdsup", AVI_EFR_HD, "host dirty bits" },
+    { "ephsup", AVI_EFR_EPH, "per-device page request control" },
+};
+
+static const EfrField sizes[AVI_SIZE_COUNT] = {
+    { "host-levels", AVI_EFR_HATS, "host table levels", 4, 6 },
+    { "guest-levels", AVI_EFR_GATS, "guest table levels", 4, 5 },
+    { "gcr3-levels", AVI_EFR_GLX, "GCR3 table levels", 1, 3 },
+    { "pasid-bits", AVI_EFR_PASMAX, "PASID width", 1, AVI_PASID_BITS },
+};
+
+typedef struct Described {
+    Property property;
+    const char *description;
+} Described;
+
+static const Described plain_properties[] = {
+    { DEFINE_PROP_STRING("profile", AviDevice, properties.profile),
+      "cezanne (the default) or full" },
+    { DEFINE_PROP_BOOL("iotlbsup", AviDevice, properties.ats, true), "ATS" },
+    { DEFINE_PROP_BOOL("npcache", AviDevice, properties.npcache, false),
+      "cache absent host entries, and say so" },
+    { DEFINE_PROP_UINT64("seed", AviDevice, properties.seed, 0),
+      "for random replacement" },
+    { DEFINE_PROP_UINT64("command-delay-ns", AviDevice,
+                         properties.command_delay_ns, 0),
+      "virtual time that each command takes" },
+    { DEFINE_PROP_STRING("trace", AviDevice, properties.trace),
+      "file to record commands and faults in" },
+    { DEFINE_PROP_BOOL("trace-translations", AviDevice,
+                       properties.trace_translations, false),
+      "record every translation, with its walk" },
+};
+
+static void add(GArray *all, Described described)
+{
+    g_array_append_val(all, described);
+}
+
+static void add_cache(GArray *all, AviCacheId id)
+{
+    const char *name = avi_cache_name(id);
+
+    add(all, (Described) {
+        DEFINE_PROP_UINT32(g_strconcat(name, "-entries", NULL), AviDevice,
+                           properties.caches[id].entries,
+                           AVI_DEFAULT_CACHE_ENTRIES),
+        "capacity; 0 is no cache"
+    });
+    add(all, (Described) {
+        DEFINE_PROP_UINT32(g_strconcat(name, "-ways", NULL), AviDevice,
+                           properties.caches[id].ways, 0),
+        "0 is fully associative"
+    });
+    add(all, (Described) {
+        DEFINE_PROP_STRING(g_strconcat(name, "-replacement", NULL), AviDevice,
+                           properties.caches[id].replacement),
+        "lru (the default), fifo or random"
+    });
+}
+
+void avi_add_properties(DeviceClass *dc)
+{
+    g_autoptr(GArray) all = g_array_new(false, false, sizeof(Described));
+    Property *properties;
+
+    g_array_append_vals(all, plain_properties, ARRAY_SIZE(plain_properties));
+    for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+        add(all, (Described) {
+            DEFINE_PROP_ON_OFF_AUTO(features[i].name, AviDevice,
+                                    properties.features[i], ON_OFF_AUTO_AUTO),
+            features[i].description
+        });
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+        add(all, (Described) {
+            DEFINE_PROP_UINT8(sizes[i].name, AviDevice, properties.sizes[i], 0),
+            sizes[i].description
+        });
+    }
+    for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {
+        add_cache(all, id);
+    }
+
+    /* The class keeps these for good. */
+    properties = g_new(Property, all->len);
+    for (unsigned i = 0; i < all->len; i++) {
+        properties[i] = g_array_index(all, Described, i).property;
+    }
+    device_class_set_props_n(dc, properties, all->len);
+    for (unsigned i = 0; i < all->len; i++) {
+        object_class_property_set_description(
+            OBJECT_CLASS(dc), properties[i].name,
+            g_array_index(all, Described, i).description);
+    }
+}
+
+static bool resolve_efr(const AviProperties *properties, uint64_t *efr,
+                        Error **errp)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+        if (properties->features[i] == ON_OFF_AUTO_ON) {
+            *efr |= features[i].mask;
+        } else if (properties->features[i] == ON_OFF_AUTO_OFF) {
+            *efr &= ~features[i].mask;
+        }
+    }
+
+    for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+        const EfrField *field = &sizes[i];
+        unsigned value = properties->sizes[i];
+
+        if (!value) {
+            continue;
+        }
+        if (value < field->least || value > field->greatest) {
+            error_setg(errp, "%s must be from %u to %u", field->name,
+                       field->least, field->greatest);
+            return false;
+        }
+        *efr &= ~field->mask;
+        *efr |= avi_put(field->mask, value - field->least);
+    }
+    return true;
+}
+
+static bool resolve_cache(const AviCacheProperties *given, AviCacheId id,
+                          AviCacheGeometry *geometry, Error **errp)
+{
+    const char *problem;
+
+    geometry->entries = given->entries;
+    geometry->ways = given->ways;
+    if (given->replacement &&
+        !avi_parse_replacement(given->replacement, &geometry->replacement)) {
+        error_setg(errp, "%s-replacement must be lru, fifo or random, not '%s'",
+                   avi_cache_name(id), given->replacement);
+        return false;
+    }
+
+    problem = avi_cache_check_geometry(geometry);
+    if (problem) {
+        error_setg(errp, "%s-entries must be %s", avi_cache_name(id), problem);
+    }
+    return !problem;
+}
+
+bool avi_resolve_properties(const AviProperties *properties, AviConfig *config,
+                            Error **errp)
+{
+    if (!avi_config_init(config, properties->profile ?: "cezanne")) {
+        error_setg(errp, "profile must be cezanne or full, not '%s'",
+                   properties->profile);
+        return false;
+    }
+    /* Beyond any driver's patience, and far from overflowing the clock */
+    if (properties->command_delay_ns > 10 * NANOSECONDS_PER_SECOND) {
+        error_setg(errp, "command-delay-ns must be at most 10 seconds");
+        return false;
+    }
+
+    config->ats = properties->ats;
+    config->npcache = properties->npcache;
+    config->seed = properties->seed;
+    config->record_translations = properties->trace_translations;
+    for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {
+        if (!resolve_cache(&properties->caches[id], id, &config->caches[id],
+                           errp)) {
+            return false;
+        }
+    }
+    return resolve_efr(properties, &config->efr, errp);
+}
