@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Mounting a morsel into a process.
+ *
+ * A mount is one shared VMA of exactly the morsel's size and alignment, so it
+ * owns one slot in the process's tables: a PTE, PMD, PUD or P4D for orders 0
+ * to 3. The entry in that slot points at the morsel's root and carries the
+ * mount's rights and the mark.
+ *
+ * The entry is only a cache of the VMA. Unmounting clears it, and the next
+ * fault writes it again from the VMA's flags. That one mechanism serves
+ * munmap, exit, fork and mprotect.
+ *
+ * The VMA keeps the tables above the slot alive. mm->page_table_lock guards
+ * the slot at every level, since only this file writes it.
+ */
+#include <linux/mman.h>
+#include <linux/pkeys.h>
+#include <linux/sched/mm.h>
+
+#include <asm/tlbflush.h>
+
+#include "internal.h"
+
+#define P4D_ORDER	3
+
+static_assert(MORSEL_V1_LEAF >> _PAGE_BIT_PKEY_BIT0 == ARCH_MORSEL_PKEY);
+
+static struct morsel *vma_morsel(struct vm_area_struct *vma)
+{
+	return vma->vm_file->private_data;
+}
+
+/* From the size, because a failed mmap() is unmounted without its file. */
+static unsigned int vma_order(struct vm_area_struct *vma)
+{
+	return ilog2(vma_pages(vma)) / ilog2(PTRS_PER_PTE);
+}
+
+/* Returns NULL if a table above the slot is absent. */
+static u64 *find_slot(struct vm_area_struct *vma)
+{
+	unsigned int order = vma_order(vma);
+	unsigned long addr = vma->vm_start;
+	pgd_t *pgd = pgd_offset(vma->vm_mm, addr);
+	p4d_t *p4d;
+	pud_t *pud;
+	pmd_t *pmd;
+
+	if (pgd_none(pgdp_get(pgd)))
+		return NULL;
+	p4d = p4d_offset(pgd, addr);
+	if (order == P4D_ORDER)
+		return (u64 *)p4d;
+
+	if (p4d_none(p4dp_get(p4d)))
+		return NULL;
+	pud = pud_offset(p4d, addr);
+	if (order == 2)
+		return (u64 *)pud;
+
+	if (pud_none(pudp_get(pud)))
+		return NULL;
+	pmd = pmd_offset(pud, addr);
+	if (order == 1)
+		return (u64 *)pmd;
+
+	if (pmd_none(pmdp_get(pmd)))
+		return NULL;
+	return (u64 *)pte_offset_kernel(pmd, addr);
+}
+
+/* Returns NULL if a table above the slot cannot be allocated. */
+static u64 *alloc_slot(struct vm_area_struct *vma)
+{
+	unsigned int order = vma_order(vma);
+	struct mm_struct *mm = vma->vm_mm;
+	unsigned long addr = vma->vm_start;
+	p4d_t *p4d;
+	pud_t *pud;
+	pmd_t *pmd;
+
+	p4d = p4d_alloc(mm, pgd_offset(mm, addr), addr);
+	if (!p4d || order == P4D_ORDER)
+		return (u64 *)p4d;
+	pud = pud_alloc(mm, p4d, addr);
+	if (!pud || order == 2)
+		return (u64 *)pud;
+	pmd = pmd_alloc(mm, pud, addr);
+	if (!pmd || order == 1)
+		return (u64 *)pmd;
+	return pte_alloc(mm, pmd) ? NULL : (u64 *)pte_offset_kernel(pmd, addr);
+}
+
+static void write_slot(struct vm_area_struct *vma, u64 *slot, u64 entry)
+{
+	lockdep_assert_held(&vma->vm_mm->page_table_lock);
+
+	/* Page-table isolation keeps a second copy of the top level. */
+	if (vma_order(vma) == P4D_ORDER)
+		set_p4d((p4d_t *)slot, __p4d(entry));
+	else
+		WRITE_ONCE(*slot, entry);
+}
+
+static u64 mount_entry(struct vm_area_struct *vma)
+{
+	struct morsel *morsel = vma_morsel(vma);
+	u64 entry = __sme_pa(morsel->root) | _PAGE_PRESENT | _PAGE_USER |
+		    _PAGE_ACCESSED | _PAGE_MORSEL_MOUNT;
+
+	/* Dirty without write would be a shadow stack, in a leaf. */
+	if (vma->vm_flags & VM_WRITE)
+		entry |= _PAGE_RW | _PAGE_DIRTY;
+	if (!(vma->vm_flags & VM_EXEC))
+		entry |= _PAGE_NX & __supported_pte_mask;
+	/* This entry is the leaf: give it the key. Its mark reads "special". */
+	if (!morsel->order)
+		entry |= MORSEL_V1_LEAF;
+	return entry;
+}
+
+static int mount(struct vm_area_struct *vma)
+{
+	u64 *slot = alloc_slot(vma);
+	int ret = 0;
+
+	if (!slot)
+		return -ENOMEM;
+
+	spin_lock(&vma->vm_mm->page_table_lock);
+	if (!*slot)
+		write_slot(vma, slot, mount_entry(vma));
+	else if (!(*slot & _PAGE_MORSEL_MOUNT))
+		ret = -EBUSY;
+	spin_unlock(&vma->vm_mm->page_table_lock);
+	return ret;
+}
+
+/* When this returns, no CPU reaches the tree through @vma's old entry. */
+void morsel_unmount(struct vm_area_struct *vma)
+{
+	u64 *slot = find_slot(vma);
+
+	if (slot) {
+		spin_lock(&vma->vm_mm->page_table_lock);
+		if (*slot & _PAGE_MORSEL_MOUNT)
+			write_slot(vma, slot, 0);
+		spin_unlock(&vma->vm_mm->page_table_lock);
+	}
+
+	/*
+	 * Not through mmu_gather, which would take a cleared PUD for one 1 GiB
+	 * page and leave the 4 KiB TLB entries. Flush even if the entry was
+	 * gone: a walker that drops a bad entry does not.
+	 */
+	flush_tlb_mm_range(vma->vm_mm, vma->vm_start, vma->vm_end, PAGE_SHIFT, true);
+}
+
+vm_fault_t morsel_fault(struct vm_area_struct *vma, unsigned long address)
+{
+	int ret;
+
+	if (!morsel_page_at(vma_morsel(vma), address - vma->vm_start))
+		return VM_FAULT_SIGBUS;
+
+	ret = mount(vma);
+	return ret ? vmf_error(ret) : 0;
+}
+
+/* The leaves read as this key whatever the VMA says, so make it say so. */
+static vm_flags_t key_flags(void)
+{
+	return arch_pkeys_enabled() ? calc_vm_prot_bits(0, ARCH_MORSEL_PKEY) : 0;
+}
+
+static int morsel_vma_may_split(struct vm_area_struct *vma, unsigned long addr)
+{
+	return -EINVAL;
+}
+
+static int morsel_vma_mprotect(struct vm_area_struct *vma, unsigned long start,
+			       unsigned long end, unsigned long newflags)
+{
+	return (newflags & ARCH_VM_PKEY_FLAGS) == key_flags() ? 0 : -EINVAL;
+}
+
+/* For ptrace and /proc/pid/mem, which check no rights before they call this. */
+static int morsel_vma_access(struct vm_area_struct *vma, unsigned long addr,
+			     void *buf, int len, int write)
+{
+	void *page;
+
+	if (!(vma->vm_flags & (write ? VM_WRITE : VM_MAYREAD)))
+		return -EACCES;
+
+	page = morsel_page_at(vma_morsel(vma), addr - vma->vm_start);
+	if (!page)
+		return -ENOMEM;
+
+	len = min_t(int, len, PAGE_SIZE - offset_in_page(addr));
+	if (write)
+		memcpy(page + offset_in_page(addr), buf, len);
+	else
+		memcpy(buf, page + offset_in_page(addr), len);
+	return len;
+}
+
+static const struct vm_operations_struct morsel_vm_ops = {
+	.may_split	= morsel_vma_may_split,
+	.mprotect	= morsel_vma_mprotect,
+	.access		= morsel_vma_access,
+};
+
+/* Refuses here what it can: MAP_FIXED has not unmapped anything yet. */
+unsigned long morsel_get_unmapped_area(struct file *file, unsigned long hint,
+				       unsigned long len, unsigned long pgoff,
+				       unsigned long flags)
+{
+	unsigned long addr;
+
+	if (len != morsel_size(file->private_data) || pgoff ||
+	    (flags & MAP_TYPE) == MAP_PRIVATE)
+		return -EINVAL;
+
+	addr = mm_get_unmapped_area(current->mm, NULL, hint, len, 0, flags);
+	if (IS_ERR_VALUE(addr) || IS_ALIGNED(addr, len))
+		return addr;
+	if (flags & MAP_FIXED)
+		return -EINVAL;
+
+	addr = mm_get_unmapped_area(current->mm, NULL, 0, 2 * len - PAGE_SIZE, 0, flags);
+	return IS_ERR_VALUE(addr) ? addr : ALIGN(addr, len);
+}
+
+int morsel_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	size_t size = morsel_size(file->private_data);
+
+	if (vma->vm_end - vma->vm_start != size || !IS_ALIGNED(vma->vm_start, size) ||
+	    vma->vm_pgoff || !(vma->vm_flags & VM_MAYSHARE))
+		return -EINVAL;
+
+	vm_flags_clear(vma, ARCH_VM_PKEY_FLAGS);
+	vm_flags_set(vma, VM_MORSEL | VM_PFNMAP | VM_IO | VM_DONTEXPAND |
+			  VM_DONTDUMP | key_flags());
+	vma->vm_ops = &morsel_vm_ops;
+
+	return vma_is_accessible(vma) ? mount(vma) : 0;
+}
