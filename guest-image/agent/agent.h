@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The guest's init, which also runs the commands that the host sends. */
+#ifndef AGENT_H
+#define AGENT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* scripts/amdvi_lab/agent.py is the other end. Both come from one checkout. */
+enum frame_type {
+	/* From the host */
+	FRAME_EXEC = 1,		/* struct exec_request */
+	FRAME_STDIN,		/* empty for end of file */
+	FRAME_RESIZE,		/* struct winsize */
+	/* To the host */
+	FRAME_READY,
+	FRAME_STDOUT,
+	FRAME_STDERR,
+	FRAME_STDIN_TAKEN,	/* uint32_t: the host may send so many more */
+	FRAME_EXIT,		/* uint32_t: the status, as a shell gives it */
+};
+
+#define STDIN_WINDOW	(128 * 1024)
+#define MAX_PAYLOAD	(4 * 1024 * 1024)
+
+struct frame {
+	uint32_t type;
+	uint32_t size;
+	char *payload;		/* valid until the next frame is read */
+};
+
+struct exec_request {
+	uint16_t rows;		/* zero for pipes, and not a terminal */
+	uint16_t columns;
+	char arguments[];	/* each ends in a NUL */
+};
+
+/* init.c */
+_Noreturn void die(const char *what);
+
+/* channel.c */
+extern int channel;
+bool channel_open(void);
+void channel_read(struct frame *frame);
+void channel_write(enum frame_type type, const void *payload, size_t size);
+
+/* command.c */
+_Noreturn void serve_commands(void);
+
+#endif

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: MIT
+/* A user-space driver for dma-probe. */
+#include "mmio.h"
+#include "probe.h"
+
+int probe_open(struct probe *probe, struct morsel_domain *domain, unsigned int index)
+{
+	char address[MORSEL_ADDRESS_SIZE];
+
+	if (morsel_find_device(DMA_PROBE_VENDOR_ID, DMA_PROBE_DEVICE_ID, index, address))
+		return -1;
+
+	probe->device = morsel_device_open(domain, address, 0);
+	probe->bar = probe->device ? morsel_device_bar(probe->device, 0, NULL) : NULL;
+	return probe->bar ? 0 : -1;
+}
+
+uint64_t probe_get(const struct probe *probe, unsigned int reg)
+{
+	return mmio_read64(probe->bar, 8 * reg);
+}
+
+void probe_set(const struct probe *probe, unsigned int reg, uint64_t value)
+{
+	mmio_write64(probe->bar, 8 * reg, value);
+}
+
+int probe_run(const struct probe *probe, unsigned int command, uint64_t source,
+	      uint64_t destination, uint64_t length)
+{
+	int status;
+
+	probe_set(probe, DMA_PROBE_SOURCE, source);
+	probe_set(probe, DMA_PROBE_DESTINATION, destination);
+	probe_set(probe, DMA_PROBE_LENGTH, length);
+	probe_set(probe, DMA_PROBE_COMMAND, command);
+	do {
+		status = probe_get(probe, DMA_PROBE_STATUS);
+	} while (status == DMA_PROBE_BUSY || status == DMA_PROBE_WAITING);
+	return status;
+}
+
+int probe_copy(const struct probe *probe, uint64_t source, uint64_t destination,
+	       uint64_t length)
+{
+	return probe_run(probe, DMA_PROBE_COPY, source, destination, length);
+}
+
+int probe_read(const struct probe *probe, uint64_t iova, void *data, size_t size)
+{
+	int status;
+
+	if (size > DMA_PROBE_BUFFER_SIZE)
+		return DMA_PROBE_INVALID;
+
+	status = probe_run(probe, DMA_PROBE_READ, iova, 0, size);
+	for (size_t i = 0; status == DMA_PROBE_OK && i < size; i++)
+		((uint8_t *)data)[i] = mmio_read8(probe->bar, DMA_PROBE_BUFFER + i);
+	return status;
+}
+
+int probe_write(const struct probe *probe, uint64_t iova, const void *data, size_t size)
+{
+	if (size > DMA_PROBE_BUFFER_SIZE)
+		return DMA_PROBE_INVALID;
+
+	for (size_t i = 0; i < size; i++)
+		mmio_write8(probe->bar, DMA_PROBE_BUFFER + i, ((const uint8_t *)data)[i]);
+	return probe_run(probe, DMA_PROBE_WRITE, 0, iova, size);
+}

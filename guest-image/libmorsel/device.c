@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: MIT
+/* VFIO groups and devices. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <linux/pci_regs.h>
+#include <linux/vfio.h>
+
+#include "internal.h"
+
+/* A group can be opened only once, so its devices share the open file. */
+static int join_group(struct morsel_device *device)
+{
+	struct morsel_domain *domain = device->domain;
+	struct vfio_iommu_type1_info info = { .argsz = sizeof(info) };
+	char path[32];
+
+	for (struct morsel_device *other = domain->devices; other; other = other->next) {
+		if (other->group_id == device->group_id) {
+			device->group = fcntl(other->group, F_DUPFD_CLOEXEC, 0);
+			return device->group < 0 ? morsel_fail(errno, "cannot share a group") : 0;
+		}
+	}
+
+	snprintf(path, sizeof(path), "/dev/vfio/%d", device->group_id);
+	device->group = open(path, O_RDWR | O_CLOEXEC);
+	if (device->group < 0)
+		return morsel_fail(errno, "cannot open %s, the group of %s", path,
+				   device->address);
+	if (ioctl(device->group, VFIO_GROUP_SET_CONTAINER, &domain->container))
+		return morsel_fail(errno, "cannot add the group of %s to the domain",
+				   device->address);
+	/* Not by counting devices: the caller may have added groups of its own. */
+	if (ioctl(domain->container, VFIO_IOMMU_GET_INFO, &info) &&
+	    ioctl(domain->container, VFIO_SET_IOMMU, VFIO_TYPE1v2_IOMMU))
+		return morsel_fail(errno, "cannot set up the IOMMU for %s", device->address);
+	return 0;
+}
+
+static int get_region(const struct morsel_device *device, unsigned int index,
+		      struct vfio_region_info *region)
+{
+	*region = (struct vfio_region_info) { .argsz = sizeof(*region), .index = index };
+	return ioctl(device->fd, VFIO_DEVICE_GET_REGION_INFO, region);
+}
+
+static int enable_dma(struct morsel_device *device)
+{
+	uint16_t command = PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER;
+	struct vfio_region_info config;
+
+	device->fd = ioctl(device->group, VFIO_GROUP_GET_DEVICE_FD, device->address);
+	if (device->fd < 0 || get_region(device, VFIO_PCI_CONFIG_REGION_INDEX, &config) ||
+	    pwrite(device->fd, &command, sizeof(command), config.offset + PCI_COMMAND) < 0)
+		return morsel_fail(errno, "cannot enable %s", device->address);
+	return 0;
+}
+
+static void release(struct morsel_device *device)
+{
+	int error = errno;
+
+	for (int bar = 0; bar < BAR_COUNT; bar++) {
+		if (device->bars[bar])
+			munmap(device->bars[bar], device->bar_sizes[bar]);
+	}
+	if (device->fd >= 0)
+		close(device->fd);
+	if (device->group >= 0)
+		close(device->group);
+	morsel_pci_unbind(device->address, &device->binding);
+	free(device);
+	errno = error;
+}
+
+struct morsel_device *morsel_device_open(struct morsel_domain *domain,
+					 const char *address, int flags)
+{
+	int group_id = morsel_pci_group(address);
+	struct morsel_device *device;
+
+	if (group_id < 0)
+		return NULL;
+	if (flags & ~MORSEL_DEVICE_TAKE) {
+		morsel_fail(EINVAL, "unknown flags %#x", flags);
+		return NULL;
+	}
+
+	device = malloc(sizeof(*device));
+	if (!device) {
+		morsel_fail(ENOMEM, "cannot allocate a device");
+		return NULL;
+	}
+	*device = (struct morsel_device) {
+		.domain = domain, .next = domain->devices,
+		.group_id = group_id, .group = -1, .fd = -1,
+	};
+	snprintf(device->address, sizeof(device->address), "%s", address);
+
+	if (morsel_pci_bind(address, flags & MORSEL_DEVICE_TAKE, &device->binding) ||
+	    join_group(device) || enable_dma(device) || morsel_domain_refresh(domain)) {
+		release(device);
+		return NULL;
+	}
+	domain->devices = device;
+	return device;
+}
+
+void morsel_device_close(struct morsel_device *device)
+{
+	struct morsel_domain *domain;
+	struct morsel_device **link;
+
+	if (!device)
+		return;
+
+	domain = device->domain;
+	for (link = &domain->devices; *link != device; link = &(*link)->next)
+		;
+	*link = device->next;
+	release(device);
+
+	if (!domain->devices)
+		domain->mapped.count = 0;
+}
+
+int morsel_device_fd(const struct morsel_device *device)
+{
+	return device->fd;
+}
+
+void *morsel_device_bar(struct morsel_device *device, unsigned int bar, size_t *size)
+{
+	struct vfio_region_info region;
+	void *address;
+
+	if (bar >= BAR_COUNT || get_region(device, bar, &region) ||
+	    !(region.flags & VFIO_REGION_INFO_FLAG_MMAP)) {
+		morsel_fail(EINVAL, "%s has no memory BAR %u", device->address, bar);
+		return NULL;
+	}
+
+	if (!device->bars[bar]) {
+		address = mmap(NULL, region.size, PROT_READ | PROT_WRITE, MAP_SHARED,
+			       device->fd, region.offset);
+		if (address == MAP_FAILED) {
+			morsel_fail(errno, "cannot map BAR %u of %s", bar, device->address);
+			return NULL;
+		}
+		device->bars[bar] = address;
+		device->bar_sizes[bar] = region.size;
+	}
+	if (size)
+		*size = region.size;
+	return device->bars[bar];
+}

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * libmorsel: morsels in processes and in IOMMU domains.
+ *
+ * A function that fails returns -1 or NULL, sets errno, and leaves a sentence
+ * for morsel_error(). A struct morsel may be used from several threads at once;
+ * a domain and its devices may not.
+ */
+#ifndef MORSEL_H
+#define MORSEL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Why this thread's last failed call failed. */
+const char *morsel_error(void);
+
+/* The rights of a mount, in a process or for a device. */
+enum {
+	MORSEL_READ = 1 << 0,
+	MORSEL_WRITE = 1 << 1,
+	MORSEL_READ_WRITE = MORSEL_READ | MORSEL_WRITE,
+};
+
+/* Morsels */
+
+struct morsel;
+
+/* The smallest order that holds @bytes. */
+int morsel_order_for(uint64_t bytes);
+
+/* An empty morsel of 4 KiB, 2 MiB, 1 GiB or 512 GiB, for orders 0 to 3. */
+struct morsel *morsel_create(unsigned int order);
+
+/* Wraps a morsel's descriptor, and owns it if it succeeds. */
+struct morsel *morsel_from_fd(int fd);
+
+/* Another handle on the same memory, which can only be mounted read-only. */
+struct morsel *morsel_read_only(const struct morsel *morsel);
+
+/* Mounts outlive the handle. The memory goes when the last of either does. */
+void morsel_close(struct morsel *morsel);
+
+int morsel_fd(const struct morsel *morsel);
+uint64_t morsel_size(const struct morsel *morsel);
+
+/*
+ * Gives memory to every page that overlaps the range. A CPU does that by
+ * touching a page. A device cannot, whether it reads or writes.
+ */
+int morsel_populate(const struct morsel *morsel, uint64_t offset, uint64_t length);
+
+/* How many data pages and page tables there are. Either pointer may be NULL. */
+int morsel_usage(const struct morsel *morsel, uint64_t *pages, uint64_t *tables);
+
+/* Into this process. A CPU can read whatever it can write. */
+void *morsel_mount(const struct morsel *morsel, int rights);
+int morsel_unmount(const struct morsel *morsel, void *address);
+
+/* Over a Unix socket. Sending leaves the handle open. */
+int morsel_send(int socket, const struct morsel *morsel);
+struct morsel *morsel_receive(int socket);
+
+/* Domains: an I/O address space, and the devices that share it */
+
+struct morsel_domain;
+struct morsel_device;
+
+struct morsel_domain *morsel_domain_open(void);
+
+/* Closes its devices and drops its mappings. */
+void morsel_domain_close(struct morsel_domain *domain);
+
+/* The VFIO container. The library does not know of mappings made through it. */
+int morsel_domain_fd(const struct morsel_domain *domain);
+
+/* Keeps chosen IOVAs within a device's reach. The default is 48 bits. */
+int morsel_domain_set_address_bits(struct morsel_domain *domain, unsigned int bits);
+
+#define MORSEL_ADDRESS_SIZE 16	/* of a string such as "0000:00:05.0" */
+
+/* The @index-th PCI device with these IDs, from 0, in address order. */
+int morsel_find_device(uint16_t vendor, uint16_t device, unsigned int index,
+		       char address[MORSEL_ADDRESS_SIZE]);
+
+enum {
+	/* Take it from its kernel driver. Without this, that is EBUSY. */
+	MORSEL_DEVICE_TAKE = 1 << 0,
+};
+
+/*
+ * Binds a PCI device to vfio-pci, unless it is already, adds it to the domain
+ * and lets it do DMA. It sees the mappings that the domain has so far.
+ */
+struct morsel_device *morsel_device_open(struct morsel_domain *domain,
+					 const char *address, int flags);
+
+/* Undoes the binding too. With its last device, a domain loses its mappings. */
+void morsel_device_close(struct morsel_device *device);
+
+/* The VFIO device, for interrupts and configuration space. */
+int morsel_device_fd(const struct morsel_device *device);
+
+/* Valid until the device is closed. @size may be NULL. */
+void *morsel_device_bar(struct morsel_device *device, unsigned int bar, size_t *size);
+
+/*
+ * Mounts a morsel for the domain's devices, of which there must be one, with a
+ * single system call. morsel_map() chooses the lowest IOVA that fits, other
+ * than 0. For morsel_map_at() it must be a multiple of the morsel's size.
+ */
+int morsel_map(struct morsel_domain *domain, const struct morsel *morsel,
+	       int rights, uint64_t *iova);
+int morsel_map_at(struct morsel_domain *domain, const struct morsel *morsel,
+		  int rights, uint64_t iova);
+
+/* Pins and maps ordinary memory, page by page. It must be page-aligned. */
+int morsel_map_buffer(struct morsel_domain *domain, void *buffer, size_t size,
+		      int rights, uint64_t *iova);
+
+/* Undoes any of the three. On return, no device can reach the memory there. */
+int morsel_unmap(struct morsel_domain *domain, uint64_t iova);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

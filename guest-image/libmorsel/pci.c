@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: MIT
+/* Finding PCI devices, and moving them to and from vfio-pci, through sysfs. */
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "internal.h"
+
+#define BUS	"/sys/bus/pci"
+#define DEVICES	BUS "/devices"
+#define VFIO	"vfio-pci"
+
+static unsigned int read_id(const char *directory, const char *name)
+{
+	unsigned int id = UINT_MAX;
+	char path[PATH_MAX];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "%s/%s", directory, name);
+	file = fopen(path, "re");
+	if (file) {
+		if (fscanf(file, "%x", &id) != 1)
+			id = UINT_MAX;
+		fclose(file);
+	}
+	return id;
+}
+
+int morsel_find_device(uint16_t vendor, uint16_t device, unsigned int index,
+		       char address[MORSEL_ADDRESS_SIZE])
+{
+	unsigned int seen = 0;
+	glob_t all = { 0 };
+
+	glob(DEVICES "/*", 0, NULL, &all);
+	for (size_t i = 0; i < all.gl_pathc && seen <= index; i++) {
+		const char *path = all.gl_pathv[i];
+
+		if (read_id(path, "vendor") == vendor && read_id(path, "device") == device &&
+		    seen++ == index)
+			snprintf(address, MORSEL_ADDRESS_SIZE, "%s", basename(path));
+	}
+	globfree(&all);
+
+	if (seen <= index)
+		return morsel_fail(ENODEV, "found %u PCI devices %04x:%04x", seen, vendor, device);
+	return 0;
+}
+
+/* The last part of where a device's link points; empty if there is no link. */
+static void read_link(const char *address, const char *link, char name[DRIVER_NAME_SIZE])
+{
+	char path[PATH_MAX], target[PATH_MAX] = "";
+
+	snprintf(path, sizeof(path), DEVICES "/%s/%s", address, link);
+	if (readlink(path, target, sizeof(target) - 1) < 0)
+		target[0] = '\0';
+	snprintf(name, DRIVER_NAME_SIZE, "%.*s", DRIVER_NAME_SIZE - 1, basename(target));
+}
+
+int morsel_pci_group(const char *address)
+{
+	char path[PATH_MAX], group[DRIVER_NAME_SIZE];
+
+	snprintf(path, sizeof(path), DEVICES "/%s/vendor", address);
+	if (strchr(address, '/') || access(path, F_OK))
+		return morsel_fail(ENODEV, "'%s' is no PCI device (the form is 0000:00:05.0)",
+				   address);
+
+	read_link(address, "iommu_group", group);
+	if (!*group)
+		return morsel_fail(ENODEV, "%s is not behind an IOMMU", address);
+	return atoi(group);
+}
+
+static int write_file(const char *directory, const char *name, const char *file,
+		      const char *text)
+{
+	char path[PATH_MAX];
+	int fd, result;
+
+	snprintf(path, sizeof(path), "%s/%s/%s", directory, name, file);
+	fd = open(path, O_WRONLY | O_CLOEXEC);
+	if (fd < 0)
+		return -1;
+	result = write(fd, text, strlen(text)) < 0 ? -1 : 0;
+	close(fd);
+	return result;
+}
+
+/* An empty @driver leaves the device with none. */
+static int move_to_driver(const char *address, const char *driver, const char *override)
+{
+	if (write_file(DEVICES, address, "driver_override", override) ||
+	    (write_file(DEVICES, address, "driver/unbind", address) && errno != ENOENT))
+		return -1;
+	return *driver ? write_file(BUS "/drivers", driver, "bind", address) : 0;
+}
+
+int morsel_pci_bind(const char *address, bool take, struct pci_binding *binding)
+{
+	read_link(address, "driver", binding->driver);
+	if (!strcmp(binding->driver, VFIO))
+		return 0;
+	if (*binding->driver && !take)
+		return morsel_fail(EBUSY, "the %s driver has %s, and MORSEL_DEVICE_TAKE is not set",
+				   binding->driver, address);
+
+	binding->rebound = true;
+	if (move_to_driver(address, VFIO, VFIO))
+		return morsel_fail(errno, "cannot bind %s to " VFIO, address);
+	return 0;
+}
+
+void morsel_pci_unbind(const char *address, const struct pci_binding *binding)
+{
+	if (binding->rebound)
+		move_to_driver(address, binding->driver, "\n");
+}

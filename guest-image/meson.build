@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+
+project('amdvi-lab-guest', 'c',
+        default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=2',
+                          'debug=false', 'default_library=static'])
+
+add_project_arguments('-D_GNU_SOURCE', '-Wno-missing-field-initializers', language: 'c')
+# The guest has no C library.
+add_project_link_arguments('-static', language: 'c')
+
+uapi = '../guest-kernel/src/include/uapi'
+
+libmorsel = library('morsel',
+                    'libmorsel/device.c', 'libmorsel/domain.c', 'libmorsel/error.c',
+                    'libmorsel/morsel.c', 'libmorsel/pci.c',
+                    include_directories: ['libmorsel/include', uapi],
+                    install: true)
+install_headers('libmorsel/include/morsel.h')
+install_headers(uapi / 'linux/morsel.h', subdir: 'linux')
+
+drivers = declare_dependency(
+  link_with: [libmorsel,
+              static_library('drivers', 'drivers/accel.c', 'drivers/probe.c',
+                             include_directories: ['libmorsel/include', '../hw'])],
+  include_directories: ['libmorsel/include', 'drivers', '../hw', uapi])
+
+executable('init', 'agent/channel.c', 'agent/command.c', 'agent/init.c', install: true)
+executable('iommu-stat', 'tools/iommu-stat.c', install: true)
+executable('morsel-demo', 'tools/morsel-demo.c', dependencies: drivers, install: true)
+executable('morsel-selftest',
+           'selftests/accel.c', 'selftests/dma.c', 'selftests/mount.c', 'selftests/object.c',
+           'selftests/selftest.c',
+           dependencies: drivers, install: true)

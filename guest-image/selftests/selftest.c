@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* Runs one selftest, and holds what they share. */
+#include <setjmp.h>
+
+#include "selftest.h"
+
+/* The linker brackets the section with these. */
+extern const struct test *const __start_tests[], *const __stop_tests[];
+
+unsigned int order;
+
+void report_failure(const char *file, int line, const char *what)
+{
+	fprintf(stderr, "%s:%d: failed: %s\n  errno: %s\n  libmorsel: %s\n", basename(file),
+		line, what, strerror(errno), morsel_error());
+	exit(EXIT_FAILURE);
+}
+
+char *must_mount(const struct morsel *morsel, int rights)
+{
+	char *memory = morsel_mount(morsel, rights);
+
+	CHECK(memory);
+	return memory;
+}
+
+struct filled make_filled(unsigned int of_order)
+{
+	struct filled filled = { .morsel = morsel_create(of_order) };
+
+	CHECK(filled.morsel);
+	filled.fd = morsel_fd(filled.morsel);
+	filled.size = morsel_size(filled.morsel);
+	filled.memory = must_mount(filled.morsel, MORSEL_READ_WRITE);
+	filled.last_offset = filled.size - 64;
+	filled.last = filled.memory + filled.last_offset;
+	strcpy(filled.memory, "first");
+	strcpy(filled.last, "last");
+	return filled;
+}
+
+bool is_intact(const struct filled *filled, const char *mount)
+{
+	return !strcmp(mount, "first") && !strcmp(mount + filled->last_offset, "last");
+}
+
+uint64_t pages_of(const struct morsel *morsel)
+{
+	uint64_t pages;
+
+	CHECK(!morsel_usage(morsel, &pages, NULL));
+	return pages;
+}
+
+long read_number(const char *path)
+{
+	FILE *file = fopen(path, "r");
+	long number;
+
+	CHECK(file && fscanf(file, "%ld", &number) == 1);
+	fclose(file);
+	return number;
+}
+
+void write_text(const char *path, const char *text)
+{
+	int fd = open(path, O_WRONLY);
+
+	CHECK(write(fd, text, strlen(text)) > 0);
+	close(fd);
+}
+
+bool file_contains(const char *path, const char *text)
+{
+	FILE *file = fopen(path, "r");
+	bool found = false;
+	char line[512];
+
+	CHECK(file);
+	while (fgets(line, sizeof(line), file))
+		found |= !!strstr(line, text);
+	CHECK(!ferror(file));
+	fclose(file);
+	return found;
+}
+
+pid_t must_fork(void)
+{
+	pid_t pid = fork();
+
+	CHECK(pid >= 0);
+	return pid;
+}
+
+int outcome(pid_t child)
+{
+	int status;
+
+	CHECK(waitpid(child, &status, 0) == child);
+	return WIFSIGNALED(status) ? WTERMSIG(status) : -WEXITSTATUS(status);
+}
+
+static sigjmp_buf escape;
+
+static void catch(int signal_number)
+{
+	siglongjmp(escape, signal_number);
+}
+
+/* In this process, so that its own mount entry and TLB are what is tested. */
+static int signal_on_access(char *address, bool write)
+{
+	int caught;
+
+	signal(SIGSEGV, catch);
+	signal(SIGBUS, catch);
+	caught = sigsetjmp(escape, true);
+	if (!caught && write)
+		__atomic_fetch_add(address, 0, __ATOMIC_SEQ_CST);
+	else if (!caught)
+		__atomic_load_n(address, __ATOMIC_SEQ_CST);
+	signal(SIGSEGV, SIG_DFL);
+	signal(SIGBUS, SIG_DFL);
+	return caught;
+}
+
+int signal_on_read(const char *address)
+{
+	return signal_on_access((char *)address, false);
+}
+
+int signal_on_write(char *address)
+{
+	return signal_on_access(address, true);
+}
+
+struct bench make_bench(void)
+{
+	struct bench bench = { .domain = morsel_domain_open() };
+
+	CHECK(bench.domain && !probe_open(&bench.probe, bench.domain, 0));
+	bench.container = morsel_domain_fd(bench.domain);
+	return bench;
+}
+
+uint64_t must_map(struct bench *bench, const struct morsel *morsel, int rights)
+{
+	uint64_t iova;
+
+	CHECK(!morsel_map(bench->domain, morsel, rights, &iova));
+	return iova;
+}
+
+bool device_sees(const struct probe *probe, uint64_t iova, const char *text)
+{
+	char seen[64];
+
+	return probe_read(probe, iova, seen, strlen(text) + 1) == DMA_PROBE_OK &&
+	       !memcmp(seen, text, strlen(text) + 1);
+}
+
+bool device_writes(const struct probe *probe, uint64_t iova, const char *text)
+{
+	return probe_write(probe, iova, text, strlen(text) + 1) == DMA_PROBE_OK;
+}
+
+int main(int argc, char **argv)
+{
+	for (const struct test *const *test = __start_tests; test < __stop_tests; test++) {
+		if (argc == 2 + (*test)->for_each_order && !strcmp(argv[1], (*test)->name)) {
+			order = argc > 2 ? atoi(argv[2]) : 1;
+			(*test)->run();
+			return EXIT_SUCCESS;
+		}
+	}
+
+	fprintf(stderr, "usage: morsel-selftest TEST, which is one of\n");
+	for (const struct test *const *test = __start_tests; test < __stop_tests; test++)
+		fprintf(stderr, "  %s%s\n", (*test)->name, (*test)->for_each_order ? " ORDER" : "");
+	return 2;
+}
