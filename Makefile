@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+
+LAB := scripts/amdvi-lab
+VENV := scripts/in-venv
+
+# Through the environment, so that quotes and dollars in CMD reach the guest's shell as typed.
+unexport CMD
+export GUEST_COMMAND := $(value CMD)
+
+.PHONY: help run-vm test test-long lint fuzz bench
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+run-vm: ## Open a guest shell, or run CMD='...'; ARGS='...' are options of `amdvi-lab run`
+	@$(LAB) run $(ARGS) $(if $(GUEST_COMMAND),-- sh -c "$$GUEST_COMMAND")
+
+test: ## Run the tests; ARGS='...' are pytest's
+	@ci/prepare
+	@$(VENV) pytest $(ARGS)
+
+test-long: ## Run the tests that are too slow for CI
+	@ci/prepare
+	@$(VENV) pytest -m long $(ARGS)
+
+lint: ## Run ruff, mypy, shellcheck and both checkpatch scripts
+	@$(VENV) ci/lint
+
+fuzz: ## Fuzz the model's core, for DURATION=600 seconds
+	@$(VENV) ci/fuzz $(DURATION)
+
+bench: ## Compare the IOMMU models' speed
+	@$(LAB) bench translate $(ARGS)

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Build, boot, test and trace a Linux guest on an exact AMD IOMMU model."""

@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""How fast the guest reads its NVMe drive behind each IOMMU, and what an invalidation costs.
+
+These are wall-clock figures of an emulator, so only their ratios within one run mean anything.
+All the guests are up at once and take turns, so that a slow spell of the host hits each alike.
+"""
+
+import json
+import statistics
+import subprocess
+import time
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+
+from amdvi_lab.bench import FORMAT
+from amdvi_lab.build import core
+from amdvi_lab.messages import say
+from amdvi_lab.vm import Vm, VmConfig
+
+# Linux is always strict on the stock model, which reports NpCache.
+SETUPS = (
+    ("none", "-"),
+    ("stock", "strict"),
+    ("intel", "strict"),
+    ("intel", "lazy"),
+    ("shared", "strict"),
+    ("shared", "lazy"),
+)
+BLOCKS_TO_READ = {1 << 20: 512, 4096: 3000}
+ROUNDS, QUICK_ROUNDS = 11, 1
+
+
+@dataclass(frozen=True)
+class Throughput:
+    iommu: str
+    mode: str
+    block_bytes: int
+    mb_per_s: float  # the median round
+    slowest: float
+    fastest: float
+    of_none: float
+    of_stock: float
+    accel: str = "tcg"
+
+
+@dataclass(frozen=True)
+class Invalidation:
+    cached_entries: int
+    nanoseconds: float
+
+
+def _read_rate(vm: Vm, block: int) -> float:
+    count = BLOCKS_TO_READ[block]
+    started = time.perf_counter()
+    vm.run("dd", "if=/dev/nvme0n1", "of=/dev/null", "iflag=direct", f"bs={block}", f"count={count}")
+    return block * count / (time.perf_counter() - started) / 1e6
+
+
+def measure_throughput(rounds: int) -> list[Throughput]:
+    rates: dict[tuple[str, str, int], list[float]] = {}
+    with ExitStack() as stack:
+        guests = {}
+        for iommu, mode in SETUPS:
+            config = VmConfig(iommu=iommu, cpus=1, append=f"iommu.strict={int(mode == 'strict')}")
+            guests[iommu, mode] = stack.enter_context(Vm(config))
+
+        # Round 0 has TCG translate the guest's code, and does not count.
+        for number in range(rounds + 1):
+            say(f"round {number} of {rounds}" if number else "warming up")
+            for block in BLOCKS_TO_READ:
+                for (iommu, mode), vm in guests.items():
+                    rates.setdefault((iommu, mode, block), []).append(_read_rate(vm, block))
+
+    medians = {key: statistics.median(values[1:]) for key, values in rates.items()}
+    return [
+        Throughput(
+            *key,
+            mb_per_s=medians[key],
+            slowest=min(values[1:]),
+            fastest=max(values[1:]),
+            of_none=medians[key] / medians["none", "-", key[2]],
+            of_stock=medians[key] / medians["stock", "strict", key[2]],
+        )
+        for key, values in rates.items()
+    ]
+
+
+def measure_invalidation() -> list[Invalidation]:
+    output = subprocess.check_output([core.BENCHMARK.ensure() / "bench-cache"], text=True)
+    return [Invalidation(int(n), float(ns)) for n, ns in map(str.split, output.splitlines())]
+
+
+def main(*, quick: bool, as_json: bool) -> None:
+    costs = measure_invalidation()
+    reads = measure_throughput(QUICK_ROUNDS if quick else ROUNDS)
+    if as_json:
+        rows = [{"format": FORMAT, "kind": "read", **asdict(row)} for row in reads]
+        rows += [{"format": FORMAT, "kind": "invalidation", **asdict(row)} for row in costs]
+        print(json.dumps(rows, indent=1))
+        return
+
+    print("Direct NVMe reads under TCG, wall clock")
+    print("  block  iommu   mode      MB/s          range  of none  of stock")
+    for row in reads:
+        spread = f"{row.slowest:.1f}-{row.fastest:.1f}"
+        print(
+            f"{row.block_bytes >> 10:>6}K  {row.iommu:<7} {row.mode:<6} {row.mb_per_s:7.1f}"
+            f" {spread:>14} {row.of_none:8.2f} {row.of_stock:9.2f}"
+        )
+    print("\nOne-page invalidation, in the model's core alone")
+    for cost in costs:
+        print(f"{cost.cached_entries:>7} entries cached: {cost.nanoseconds:.0f} ns")

@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Fetching, patching and building into the cache."""
+
+from pathlib import Path
+
+from amdvi_lab.build import accel, image, kernel, qemu
+from amdvi_lab.build.recipe import Recipe
+
+RECIPES: dict[str, Recipe] = {
+    recipe.name: recipe for recipe in (qemu.RECIPE, kernel.RECIPE, image.RECIPE, accel.RECIPE)
+}
+
+ARTIFACTS: dict[str, tuple[Recipe, str]] = {
+    "qemu": (qemu.RECIPE, qemu.BINARY),
+    "kernel": (kernel.RECIPE, "kernel"),
+    "vmlinux": (kernel.RECIPE, "vmlinux"),
+    "bzimage": (kernel.RECIPE, "bzImage"),
+    "initrd": (image.RECIPE, "initrd"),
+    "accel": (accel.RECIPE, accel.BINARY),
+}
+
+
+def artifact(name: str) -> Path:
+    """The path of one of ARTIFACTS, built first if need be."""
+    recipe, relative = ARTIFACTS[name]
+    return recipe.ensure() / relative

@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Build results, each in a directory named after the content that it was built from."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from amdvi_lab import host
+from amdvi_lab.build.job import Job
+from amdvi_lab.build.sources import Upstream
+from amdvi_lab.errors import LabError
+from amdvi_lab.messages import say
+from amdvi_lab.paths import CHECKOUT, cache_root, locked, new_directory
+
+# An older result goes only when it is also unused for this long: a script may hold its path.
+RESULTS_KEPT = 8
+UNUSED_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    upstream: Upstream | None
+    inputs: Callable[[], list[Path]]
+    build: Callable[[Job, Path], None]
+
+    def _result(self) -> Path:
+        digest = hashlib.sha256()
+        if self.upstream:
+            digest.update(self.upstream.fetch().sha256.encode())
+        for path in self.inputs():
+            content = path.read_bytes()
+            digest.update(f"{path.relative_to(CHECKOUT)} {len(content)}\n".encode() + content)
+        return cache_root() / "results" / self.name / digest.hexdigest()[:16]
+
+    def is_built(self) -> bool:
+        return (not self.upstream or self.upstream.is_fetched()) and self._result().is_dir()
+
+    def ensure(self) -> Path:
+        if not self.is_built():
+            if reason := host.why_unsupported():
+                raise LabError(reason)
+            host.ensure("build")
+            with locked(self.name) as lock:
+                # More than once only if the sources are edited meanwhile.
+                while not self._result().is_dir():
+                    self._build(Job(self.name, lock))
+        result = self._result()
+        result.touch()
+        return result
+
+    def _build(self, job: Job) -> None:
+        started = time.monotonic()
+        result = self._result()
+        with new_directory(result) as output:
+            self.build(job, output)
+        if self._result() != result:
+            shutil.rmtree(result)
+            return
+        say(f"{self.name}: built in {time.monotonic() - started:.0f} s")
+
+        by_use = sorted(result.parent.iterdir(), key=lambda path: path.stat().st_mtime)
+        for old in by_use[:-RESULTS_KEPT]:
+            if time.time() - old.stat().st_mtime > UNUSED_SECONDS:
+                shutil.rmtree(old.rename(old.with_name(f".{old.name}.old")))

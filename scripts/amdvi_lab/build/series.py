@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""`amdvi-lab patches`: a series as git commits to edit, and back as files."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from amdvi_lab.build.tree import Tree, apply_patch, unpack
+from amdvi_lab.errors import LabError, UsageError
+from amdvi_lab.messages import indented_tail, say
+
+BASE = "upstream"
+SUBJECT = "Subject: [PATCH] "
+NAME_LENGTH = 52
+
+
+def _git(directory: Path, *arguments: str, stdin: str = "") -> str:
+    if not shutil.which("git"):
+        raise LabError("this host lacks git")
+    # Patch files name no author, so these commits need none either.
+    identity = ["-c", "user.name=amdvi-lab", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+    result = subprocess.run(
+        ["git", *identity, *arguments], cwd=directory, input=stdin, capture_output=True, text=True
+    )
+    if result.returncode:
+        raise LabError(f"git {arguments[0]} failed in {directory}", indented_tail(result.stderr, 5))
+    return result.stdout
+
+
+def check_out(tree: Tree, directory: Path) -> None:
+    if directory.exists() and (not directory.is_dir() or any(directory.iterdir())):
+        raise UsageError(f"{directory} exists and is not an empty folder")
+    directory.mkdir(parents=True, exist_ok=True)
+    unpack(tree.upstream.fetch().tarball, directory)
+    _git(directory, "init", "-q")
+    _git(directory, "add", "-f", ".")
+    _git(directory, "commit", "-qm", BASE)
+    _git(directory, "tag", BASE)
+
+    for patch in tree.patches():
+        apply_patch(patch, directory)
+        message = patch.read_text().partition("\n---\n")[0].removeprefix(SUBJECT)
+        _git(directory, "commit", "-qaF-", stdin=message)
+
+    # Copies, so that the tree builds. Ours are edited in the checkout.
+    overlay = tree.overlay()
+    (directory / ".git/info").mkdir(exist_ok=True)
+    (directory / ".git/info/exclude").write_text("".join(f"/{name}\n" for name in overlay))
+    for name, path in overlay.items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, directory / name)
+    say(f"{directory} has one commit for each patch, on top of the tag '{BASE}'")
+
+
+def refresh(tree: Tree, directory: Path) -> None:
+    if not (directory / ".git").exists() or not _git(directory, "tag", "-l", BASE):
+        raise UsageError(f"{directory} was not made by `amdvi-lab patches edit`")
+    if (
+        tree.upstream.parse_version(
+            _git(directory, "show", f"{BASE}:{tree.upstream.version_file}")
+        ).rpartition(".")[0]
+        != tree.upstream.series
+    ):
+        raise UsageError(f"{directory} is not a tree of {tree.upstream.name}")
+    if _git(directory, "status", "--porcelain", "-uno"):
+        raise UsageError(f"{directory} has changes that are not committed")
+    if added := _git(directory, "diff", "--name-only", "--diff-filter=AD", BASE).split():
+        raise UsageError(f"patches only change upstream's files, but {added[0]} is new or deleted")
+
+    patches = {}
+    commits = _git(directory, "rev-list", "--reverse", f"{BASE}..").split()
+    for number, commit in enumerate(commits, 1):
+        slug, message = _git(directory, "show", "-s", "--format=%f%n%B", commit).split("\n", 1)
+        diff = _git(directory, "diff-tree", "-p", "--no-commit-id", commit)
+        # Blob hashes would change the file with every point release.
+        diff = re.sub(r"(?m)^index .*\n", "", diff)
+        name = f"{number:04}-{slug[:NAME_LENGTH].rstrip('-.')}.patch"
+        patches[name] = f"{SUBJECT}{message.strip()}\n\n---\n{diff}"
+
+    for old in tree.patches():
+        old.unlink()
+    for name, text in patches.items():
+        (tree.patch_directory / name).write_text(text)
+    say(f"wrote {len(patches)} patches to {tree.patch_directory}")

@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Failures that the user is told about in words, each with its exit status."""
+
+import signal
+
+
+class LabError(Exception):
+    """A set-up that failed. `detail` is shown below the one-line message."""
+
+    status = 125
+
+    def __init__(self, message: str, detail: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.detail}".rstrip()
+
+
+class UsageError(LabError):
+    status = 2
+
+
+class LostVm(LabError):
+    """The guest or QEMU went away. This is not a failure of the command in it."""
+
+
+class TimedOut(LabError):
+    status = 124
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal told us to stop. Whoever has a console to show adds it on the way out."""
+
+    def __init__(self, signal_number: int = signal.SIGINT) -> None:
+        super().__init__()
+        self.signal_number = signal_number
+        self.detail = ""

@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What the host must have, and installing it on Debian."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from amdvi_lab.errors import LabError
+from amdvi_lab.messages import indented_tail, say
+from amdvi_lab.paths import locked
+
+FIRMWARE_DIRS = tuple(Path("/usr/share") / name for name in ("seabios", "qemu", "qemu-firmware"))
+
+
+def find_firmware(name: str) -> Path | None:
+    return next((d / name for d in FIRMWARE_DIRS if (d / name).is_file()), None)
+
+
+def find_busybox() -> Path | None:
+    """One that needs no C library."""
+    for name in ("busybox-static", "busybox.static", "busybox"):
+        found = shutil.which(name)
+        if found and b"/ld-" not in Path(found).read_bytes()[:4096]:
+            return Path(found)
+    return None
+
+
+def _succeeds(*argv: str, stdin: str = "") -> bool:
+    if not shutil.which(argv[0]):
+        return False
+    return subprocess.run(argv, input=stdin.encode(), capture_output=True).returncode == 0
+
+
+@dataclass(frozen=True)
+class Need:
+    package: str  # Debian's name
+    kind: str
+    name: str
+
+    def is_met(self) -> bool:
+        match self.kind:
+            case "program":
+                return shutil.which(self.name) is not None
+            case "header":
+                return _succeeds("gcc", "-E", "-", stdin=f"#include <{self.name}>")
+            case "library":
+                return _succeeds("pkg-config", "--exists", self.name)
+            case "firmware":
+                return find_firmware(self.name) is not None
+            case "static program":
+                return find_busybox() is not None
+            case _:
+                link = ("clang", f"-fsanitize={self.name}", "-xc", "-", "-o", os.devnull)
+                return _succeeds(*link, stdin="int LLVMFuzzerTestOneInput(void) { return 0; }")
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name} (Debian: {self.package})"
+
+
+def _programs(**packages: str) -> tuple[Need, ...]:
+    return tuple(Need(package, "program", name) for name, package in packages.items())
+
+
+NEEDS: dict[str, tuple[Need, ...]] = {
+    "build": (
+        *_programs(gcc="gcc", make="make", ninja="ninja-build", flex="flex", bison="bison"),
+        *_programs(bc="bc", perl="perl", patch="patch", xz="xz-utils", strip="binutils"),
+        Need("pkg-config", "program", "pkg-config"),
+        Need("libc6-dev", "header", "stdio.h"),
+        Need("libelf-dev", "header", "gelf.h"),
+        Need("libglib2.0-dev", "library", "glib-2.0"),
+        Need("zlib1g-dev", "library", "zlib"),
+        Need("libjson-c-dev", "library", "json-c"),
+        Need("libcmocka-dev", "library", "cmocka"),
+        Need("seabios", "firmware", "bios-256k.bin"),
+        Need("qemu-system-data", "firmware", "pvh.bin"),
+        Need("busybox-static", "static program", "busybox"),
+    ),
+    "test": (
+        *_programs(git="git", gdb="gdb", shellcheck="shellcheck", clang="clang"),
+        Need("llvm", "program", "llvm-cov"),
+        Need("libclang-rt-dev", "sanitizer", "fuzzer"),
+    ),
+}
+
+
+def is_debian() -> bool:
+    try:
+        return platform.freedesktop_os_release().get("ID") == "debian"
+    except OSError:
+        return False
+
+
+def missing(group: str) -> list[Need]:
+    return [need for need in NEEDS[group] if not need.is_met()]
+
+
+def _install(packages: list[str]) -> None:
+    sudo = [] if os.geteuid() == 0 else ["sudo"]
+    say(f"installing host packages{' with sudo' if sudo else ''}: {' '.join(packages)}")
+    apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    # One broken third-party source fails the update, but need not fail the installation.
+    for arguments in (["update"], ["install", "--no-install-recommends", *packages]):
+        result = subprocess.run(
+            [*apt, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
+    if result.returncode:
+        raise LabError("apt-get could not install them", indented_tail(result.stderr, 10))
+
+
+def ensure(group: str) -> None:
+    """Install what is missing if this is Debian and we may. Otherwise name it."""
+    if not missing(group):
+        return
+    may_install = os.geteuid() == 0 or shutil.which("sudo")
+    with locked("host-packages"):
+        lacking = missing(group)
+        if lacking and may_install and is_debian() and not os.environ.get("AMDVI_LAB_NO_INSTALL"):
+            _install(sorted({need.package for need in lacking}))
+            lacking = missing(group)
+    if lacking:
+        raise LabError("this host lacks " + ", ".join(map(str, lacking)))
+
+
+def why_no_kvm() -> str | None:
+    """A /dev/kvm that opens is not enough: without the CPU's help a guest hangs silently."""
+    if not {"svm", "vmx"} & set(Path("/proc/cpuinfo").read_text().split()):
+        return "the CPU shows neither svm nor vmx"
+    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return "/dev/kvm is missing or not writable"
+    return None
+
+
+def why_unsupported() -> str | None:
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        return "the guest is built with the host's compiler, so the host must be x86-64 Linux"
+    return None

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Where things are, and how to change the cache without leaving it half changed."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from amdvi_lab.messages import say
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+def cache_root() -> Path:
+    if chosen := os.environ.get("AMDVI_LAB_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "amdvi-lab"
+
+
+@contextmanager
+def locked(name: str) -> Iterator[int]:
+    """Hold a lock in the cache. A child that inherits the descriptor holds it too."""
+    path = cache_root() / "locks" / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            say(f"waiting for another amdvi-lab, which is working on {name}")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield lock.fileno()
+
+
+@contextmanager
+def new_directory(final: Path) -> Iterator[Path]:
+    """Fill a directory that appears under its name only once it is complete. Needs a lock."""
+    partial = final.with_name(f".{final.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        partial.rename(final)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def write_if_changed(path: Path, content: bytes) -> None:
+    """Leave an unchanged file's time alone, so that it is not compiled again."""
+    if path.is_file() and path.read_bytes() == content:
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(content)
+    if path.exists():
+        shutil.copymode(path, partial)
+    partial.replace(path)
+
+
+def files_below(root: Path) -> list[Path]:
+    """Without hidden files and backups, so that an editor's litter causes no build."""
+    return sorted(
+        path
+        for path in root.rglob("*")
+        if path.is_file() and not path.name.startswith((".", "#")) and not path.name.endswith("~")
+    )

@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A machine that tests run commands on."""
+
+import shlex
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_TIMEOUT = 120.0
+
+
+@dataclass(frozen=True)
+class Completed:
+    argv: tuple[str, ...]
+    status: int
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace")
+
+
+class CommandFailed(AssertionError):
+    def __init__(self, result: Completed) -> None:
+        output = result.text + result.stderr.decode(errors="replace")
+        super().__init__(f"`{shlex.join(result.argv)}` exited with {result.status}\n{output}")
+        self.result = result
+
+
+class Target(ABC):
+    @abstractmethod
+    def execute(self, argv: tuple[str, ...], stdin: bytes, timeout: float) -> Completed: ...
+
+    @abstractmethod
+    def has(self, capability: str) -> bool:
+        """Whether there is, for example, a "model" to look into."""
+
+    def run(
+        self, *argv: str, stdin: bytes = b"", check: bool = True, timeout: float = DEFAULT_TIMEOUT
+    ) -> Completed:
+        result = self.execute(argv, stdin, timeout)
+        if check and result.status:
+            raise CommandFailed(result)
+        return result
+
+    def shell(self, script: str, timeout: float = DEFAULT_TIMEOUT) -> str:
+        """Run a script that must succeed at every step, and return its output."""
+        return self.run("sh", "-ec", script, timeout=timeout).text
+
+    def put(self, local: Path, remote: str) -> None:
+        mode = f"{local.stat().st_mode & 0o777:o}"
+        script = 'cat >"$1" && chmod "$2" "$1"'
+        self.run("sh", "-c", script, "put", remote, mode, stdin=local.read_bytes())
+
+    def get(self, remote: str) -> bytes:
+        return self.run("cat", remote).stdout

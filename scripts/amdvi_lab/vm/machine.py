@@ -1,0 +1,268 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A VM's life: boot, run commands, notice when it is lost, and clean up."""
+
+import io
+import math
+import re
+import signal
+import socket
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from amdvi_lab import build
+from amdvi_lab.errors import Interrupted, LabError, LostVm, TimedOut, UsageError
+from amdvi_lab.messages import indented_tail
+from amdvi_lab.target import Completed, Target
+from amdvi_lab.vm import console, modules
+from amdvi_lab.vm.accel import AccelServer
+from amdvi_lab.vm.agent import POLL_SECONDS, Agent, Streams
+from amdvi_lab.vm.config import DISK_BYTES, VmConfig, Wiring, command_line
+from amdvi_lab.vm.process import QemuProcess
+
+BOOT_SECONDS = 60
+PANIC_REPORT_SECONDS = 2
+MIGRATION_SECONDS = 120
+
+TRACE_FAILED = re.compile(r"cannot write the trace .*")
+SERVER_GONE = re.compile(r"server closed socket|failed to read header")
+
+
+class Vm(Target):
+    """A booted guest, from `with Vm(config) as vm:` to the end of the block.
+
+    `timeout` limits the VM's whole life, from when QEMU starts. QEMU's own messages go to
+    `on_qemu_message`, unless they are the reason for an error.
+    """
+
+    def __init__(
+        self,
+        config: VmConfig | None = None,
+        *,
+        timeout: float | None = None,
+        on_qemu_message: Callable[[str], object] = lambda _: None,
+    ) -> None:
+        self.config = config or VmConfig()
+        self._timeout = timeout
+        self._on_qemu_message = on_qemu_message
+        self._resources = ExitStack()
+        self.accel_server: AccelServer | None = None
+        self._last_look = 0.0
+        self._started: float | None = None
+        self._ready = False
+        self.is_running = False
+
+    def __enter__(self) -> Self:
+        self.config.validate()
+        try:
+            self._boot()
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with self._resources:
+            self.is_running = False
+            if isinstance(error, Interrupted) and self._started is not None:
+                error.detail = self.console_excerpt()
+            if not error:
+                self._qemu.stop()
+                self._relay_qemu_messages()
+
+    def _scratch_file(self, content: bytes = b"", size: int = 0) -> Path:
+        file = self._resources.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+        file.write(content)
+        file.truncate(max(size, len(content)))
+        self._fds.append(file.fileno())
+        return Path(f"/proc/self/fd/{file.fileno()}")
+
+    def _initrd(self) -> Path | None:
+        kernel = self.config.kernel
+        folder = self.config.modules or (modules.beside(kernel) if kernel else None)
+        if not folder:
+            return None
+        return self._scratch_file(build.artifact("initrd").read_bytes() + modules.archive(folder))
+
+    def _boot(self) -> None:
+        # We keep QEMU's end of the channel too, to hand it on when the VM moves.
+        ours, theirs = map(self._resources.enter_context, socket.socketpair())
+        self._agent = Agent(ours)
+        self._console = self._resources.enter_context(closing(console.Log()))
+        self._fds = [theirs.fileno(), self._console.fd]
+        if self.config.vfio_user_accel:
+            self.accel_server = self._resources.enter_context(closing(AccelServer()))
+        self._wiring = Wiring(
+            initrd=self._initrd(),
+            console=f"file,path=/proc/self/fd/{self._console.fd},append=on",
+            disk=f"format=raw,cache=unsafe,file={self._scratch_file(size=DISK_BYTES)}"
+            ",file.locking=off",
+            agent_fd=theirs.fileno(),
+            vfio_user=[self.accel_server.socket] if self.accel_server else [],
+        )
+        self._start_qemu()
+
+        self._started = time.monotonic()
+        self._agent.wait_until_ready(self._watch_boot)
+        self._ready = self.is_running = True
+
+    def _start_qemu(self, *more: str) -> None:
+        self._qemu = self._resources.enter_context(closing(QemuProcess()))
+        argv = command_line(self.config, replace(self._wiring, qmp_fd=self._qemu.qmp_fd))
+        self._qemu.start([*argv, *more], self._fds)
+
+    def _age(self) -> float:
+        return time.monotonic() - (self._started or math.inf)
+
+    def _watch_boot(self) -> None:
+        self.watch()
+        patient = self._timeout is not None or self.config.gdb_port
+        if not patient and self._age() > BOOT_SECONDS:
+            raise self._failure(TimedOut, f"the guest hangs: no sign of it after {BOOT_SECONDS} s")
+
+    def watch(self) -> None:
+        """Raise if the VM is lost or its time is up. Cheap enough to call in any loop."""
+        now = time.monotonic()
+        if now - self._last_look < POLL_SECONDS / 2:
+            return
+        self._last_look = now
+
+        if self._qemu.exit_status() is not None:
+            raise self._why_qemu_left()
+        if self.accel_server and self.accel_server.process.poll() is not None:
+            raise LostVm(
+                "the vfio-user server died", indented_tail(self.accel_server.log.recent(), 5)
+            )
+        if self._ready:
+            self._relay_qemu_messages()
+        if not self.config.gdb_port and console.cause_of_death(self._console.recent()):
+            self._wait_for_exit(PANIC_REPORT_SECONDS)
+            raise self._why_qemu_left()
+        if self._timeout is not None and self._age() > self._timeout:
+            doing = "the command was still running" if self._ready else "the guest was booting"
+            raise self._failure(TimedOut, f"timed out after {self._timeout:g} s: {doing}")
+
+    def _wait_for_exit(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._qemu.exit_status() is None and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def _relay_qemu_messages(self) -> None:
+        for line in self._qemu.stderr.take_new_lines().splitlines():
+            if failure := TRACE_FAILED.search(line):
+                raise LabError(failure[0])
+            if (
+                self.is_running
+                and (self.accel_server or self.config.vfio_user)
+                and SERVER_GONE.search(line)
+            ):
+                raise LostVm("the vfio-user server died", indented_tail(line, 1))
+            if "terminating on signal" not in line:
+                self._on_qemu_message(line)
+
+    def _failure(self, kind: type[LabError], message: str) -> LabError:
+        self.is_running = False
+        return kind(message, self.console_excerpt())
+
+    def _why_qemu_left(self) -> LabError:
+        if cause := console.cause_of_death(self._console.recent()):
+            return self._failure(LostVm, cause)
+        status = self._qemu.exit_status() or 0
+        if status == 0:
+            when = "before the command ended" if self._ready else "before its init was ready"
+            return self._failure(LostVm, f"the guest powered off or reset {when}")
+
+        said = self._qemu.stderr.recent()
+        if status < 0 or self._ready:
+            how = f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else "an error"
+            error = self._failure(LostVm, f"QEMU ended with {how}")
+            error.detail = f"{indented_tail(said, 10)}\n{error.detail}".lstrip("\n")
+            return error
+        return self._why_qemu_refused(said)
+
+    def _why_qemu_refused(self, said: str) -> LabError:
+        complaints = [
+            line.partition(": ")[2] if line.startswith("qemu") else line
+            for line in said.splitlines()
+            if ": warning: " not in line
+        ]
+        complaint = (complaints or ["it gave no reason"])[0]
+        if "kernel" in complaint and self.config.kernel:
+            return LabError(f"{self.config.kernel} is not a kernel that QEMU can boot: {complaint}")
+
+        iommu = f"-device {self.config.iommu_device()}: "
+        if complaint.startswith(iommu):
+            complaint = complaint.removeprefix(iommu)
+            return LabError(complaint) if "trace '" in complaint else UsageError(complaint)
+        by_user = any(word in complaint for word in self.config.qemu_args)
+        return (UsageError if by_user else LabError)(f"QEMU did not start: {complaint}")
+
+    def console_text(self) -> str:
+        return self._console.text()
+
+    def console_excerpt(self) -> str:
+        return console.excerpt(self._console.recent())
+
+    @property
+    def qemu_pid(self) -> int | None:
+        return self._qemu.pid
+
+    def qmp(self, command: str, **arguments: object) -> Any:
+        return self._qemu.qmp(command, arguments)
+
+    def counters(self) -> dict[str, int]:
+        return {row["name"]: row["value"] for row in self.qmp("query-amd-iommu-counters")}
+
+    def has(self, capability: str) -> bool:
+        return capability == "dma-probe" or (capability, self.config.iommu) == ("model", "shared")
+
+    def stream(self, argv: Sequence[str], streams: Streams, timeout: float = math.inf) -> int:
+        """Run a command with its streams connected as they flow. A time-out ends the VM."""
+        if not self.is_running:
+            raise LostVm("the VM is not running")
+        deadline = time.monotonic() + timeout
+
+        def watch() -> None:
+            self.watch()
+            if time.monotonic() > deadline:
+                raise self._failure(TimedOut, f"`{argv[0]}` was still running after {timeout:g} s")
+
+        try:
+            return self._agent.run(argv, streams, watch)
+        except UsageError:
+            raise
+        except BaseException:
+            self.is_running = False
+            raise
+
+    def execute(self, argv: tuple[str, ...], stdin: bytes, timeout: float) -> Completed:
+        stdout, stderr = io.BytesIO(), io.BytesIO()
+        streams = Streams(io.BytesIO(stdin).read, stdout.write, stderr.write)
+        status = self.stream(argv, streams, timeout)
+        return Completed(argv, status, stdout.getvalue(), stderr.getvalue())
+
+    def save_and_restore(self) -> None:
+        """Save the VM to a file, end QEMU, and go on from the file in a new QEMU."""
+        if self.config.trace:
+            raise UsageError("a restored VM would overwrite its trace")
+        with tempfile.TemporaryDirectory(prefix="amdvi-lab-") as directory:
+            address = {"transport": "file", "filename": f"{directory}/state", "offset": 0}
+            channels = [{"channel-type": "main", "addr": address}]
+            self.qmp("stop")
+            self._migrate("migrate", channels)
+            self._qemu.stop()
+            self._start_qemu("-incoming", "defer")
+            self._migrate("migrate-incoming", channels)
+        self.qmp("cont")
+
+    def _migrate(self, command: str, channels: object) -> None:
+        self.qmp(command, channels=channels)
+        deadline = time.monotonic() + MIGRATION_SECONDS
+        while (state := self.qmp("query-migrate")).get("status") != "completed":
+            if state.get("status") == "failed" or time.monotonic() > deadline:
+                raise LabError(f"{command} failed: {state.get('error-desc', 'it did not finish')}")
+            time.sleep(0.02)

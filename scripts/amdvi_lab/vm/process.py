@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""One QEMU process, and its monitor."""
+
+import socket
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from amdvi_lab.errors import LabError, LostVm
+from amdvi_lab.vm.console import Log
+
+if TYPE_CHECKING:
+    from qemu.qmp.legacy import QEMUMonitorProtocol
+
+QMP_SECONDS = 60
+EXIT_SECONDS = 5
+
+
+class QmpError(LabError):
+    """QEMU refused a command."""
+
+
+class QemuProcess:
+    """Create it, give `qmp_fd` to QEMU on the command line, and `start` it."""
+
+    def __init__(self) -> None:
+        self._ours, self._theirs = socket.socketpair()
+        self.qmp_fd = self._theirs.fileno()
+        self.stderr = Log()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._monitor: QEMUMonitorProtocol | None = None
+
+    def start(self, argv: Sequence[str], fds: Sequence[int]) -> None:
+        # In a session of its own, so that Ctrl-C reaches us alone and we can say what happened.
+        self._process = subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=self.stderr.fd,
+            stderr=self.stderr.fd,
+            pass_fds=[self.qmp_fd, *fds],
+            start_new_session=True,
+        )
+        self._theirs.close()
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    def exit_status(self) -> int | None:
+        return self._process.poll() if self._process else None
+
+    def qmp(self, command: str, arguments: dict[str, Any] | None = None) -> Any:
+        # Importing it takes a tenth of a second, which is better spent while the guest boots.
+        from qemu.qmp import ExecuteError, QMPError
+        from qemu.qmp.legacy import QEMUMonitorProtocol
+
+        try:
+            if not self._monitor:
+                self._monitor = QEMUMonitorProtocol(self._ours)
+                self._monitor.settimeout(QMP_SECONDS)
+                self._monitor.connect()
+            return self._monitor.cmd(command, **(arguments or {}))
+        except ExecuteError as error:
+            raise QmpError(str(error)) from None
+        except (QMPError, OSError, EOFError) as error:
+            raise LostVm(f"QEMU did not answer {command}", self.stderr.recent()) from error
+
+    def stop(self) -> None:
+        """Politely first, so that QEMU completes the trace."""
+        if self._process and self._process.poll() is None:
+            self._process.terminate()
+            try:
+                self._process.wait(EXIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                pass
+            finally:
+                self._process.kill()
+                self._process.wait()
+
+    def close(self) -> None:
+        self.stop()
+        if self._monitor:
+            # It reports how the connection ended, which is no news.
+            with suppress(Exception):
+                self._monitor.close()
+        for resource in (self._ours, self._theirs, self.stderr):
+            resource.close()
