@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The whole path: the demo, what it leaves in a trace, and what it shows of QEMU's own model."""
+
+import re
+
+import pytest
+
+from amdvi_lab.trace import Command, Fault, Opcode, Trace
+
+PROBE = 0x28
+
+
+@pytest.mark.kernel_warning("IO_PAGE_FAULT")
+def test_demo_passes_and_its_unmap_is_traced(boot, tmp_path):
+    vm = boot(trace=tmp_path / "demo.trace")
+    output = vm.run("morsel-demo").text
+    assert output.count("\nok ") == 5
+    first, last, read_only = (int(n, 16) for n in re.findall(r"0x\w+", output))
+    log = vm.shell("dmesg")
+    assert f"address={read_only:#x} flags=0x0070" in log
+    assert f"address={first:#x} flags=0x0000" in log
+
+    records = list(Trace(tmp_path / "demo.trace"))
+    refused, unmapped = (r for r in records if isinstance(r, Fault))
+    between = records[records.index(refused) + 1 : records.index(unmapped)]
+    assert [r.opcode for r in between if isinstance(r, Command)] == [
+        Opcode.INVALIDATE_IOMMU_PAGES,
+        Opcode.INVALIDATE_IOTLB_PAGES,
+        Opcode.COMPLETION_WAIT,
+    ]
+    flush = between[0]
+    assert (flush.address, flush.last, flush.pde, flush.domain) == (
+        first,
+        last,
+        True,
+        refused.domain,
+    )
+    assert flush.dropped_translations == 2
+    assert (refused.device, refused.level, refused.reason) == (PROBE, 2, "permission denied")
+
+
+def test_stock_model_lets_the_read_only_write_through(boot):
+    result = boot(iommu="stock").run("morsel-demo", check=False)
+    assert result.status == 1
+    assert result.text.splitlines()[-1] == "FAIL  a write through the read-only mount is refused"
+
+
+@pytest.mark.parametrize(
+    ("iommu", "reason"),
+    [("intel", "does not use AMD's host tables"), ("none", "not behind an IOMMU")],
+)
+def test_demo_says_why_it_cannot_run(boot, iommu, reason):
+    result = boot(iommu=iommu).run("morsel-demo", check=False)
+    assert result.status == 1
+    assert reason in result.stderr.decode()

@@ -1,0 +1,169 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The cache: patched trees, results, and what happens when a build does not finish."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import toy
+from amdvi_lab import host
+from amdvi_lab.build import kernel, recipe, series
+from amdvi_lab.build.recipe import Recipe
+from amdvi_lab.build.tree import Tree
+from amdvi_lab.errors import LabError, UsageError
+from amdvi_lab.paths import CHECKOUT
+from lab import lab
+
+
+@pytest.fixture
+def tree(cache, tmp_path, monkeypatch):
+    (tmp_path / "toy.tar.xz").write_bytes(toy.tarball())
+    monkeypatch.setenv("AMDVI_LAB_TOY_TARBALL", str(tmp_path / "toy.tar.xz"))
+    (tmp_path / "patches").mkdir()
+    (tmp_path / "patches/0001-greet-in-French.patch").write_text(toy.PATCH)
+    (tmp_path / "ours.c").write_text("ours")
+    return Tree(
+        toy.upstream(),
+        tmp_path / "patches",
+        lambda: {f"new/{p.name}": p for p in tmp_path.glob("*.c")},
+    )
+
+
+def contents(root):
+    return {str(p.relative_to(root)): p.read_text() for p in root.rglob("*") if p.is_file()}
+
+
+def test_tree_follows_the_checkout_and_touches_nothing_else(tree, tmp_path):
+    root = tree.prepare()
+    assert contents(root) == {
+        "VERSION": "1.2.3",
+        "greeting": "bonjour\n",
+        "other": "same\n",
+        "new/ours.c": "ours",
+    }
+    written = {path: path.stat().st_mtime_ns for path in root.rglob("*")}
+    tree.prepare()
+    assert {path: path.stat().st_mtime_ns for path in root.rglob("*")} == written
+
+    tree.patches()[0].unlink()
+    (tmp_path / "ours.c").unlink()
+    assert contents(tree.prepare()) == {
+        "VERSION": "1.2.3",
+        "greeting": "hello\n",
+        "other": "same\n",
+    }
+
+
+def test_patch_that_does_not_apply_is_named(tree):
+    tree.patches()[0].write_text(toy.PATCH.replace("-hello", "-hi"))
+    with pytest.raises(LabError, match=r"0001-greet-in-French\.patch does not apply"):
+        tree.prepare()
+
+
+def test_series_goes_to_git_and_back(tree, tmp_path):
+    work = tmp_path / "work"
+    series.check_out(tree, work)
+    (work / "other").write_text("changed\n")
+    with pytest.raises(UsageError, match="not committed"):
+        series.refresh(tree, work)
+    git = [
+        "git",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=",
+        "commit",
+        "-qam",
+        "change the other\n\nWhy.",
+    ]
+    subprocess.run(git, cwd=work, check=True)
+
+    series.refresh(tree, work)
+    first, second = tree.patches()
+    assert (first.read_text(), second.name) == (toy.PATCH, "0002-change-the-other.patch")
+    assert (tree.prepare() / "other").read_text() == "changed\n"
+    with pytest.raises(UsageError, match="not an empty folder"):
+        series.check_out(tree, work)
+
+
+@pytest.fixture
+def copying(cache, tmp_path, monkeypatch):
+    """A recipe that runs the script in `input`, and counts its runs."""
+    monkeypatch.setattr(recipe, "CHECKOUT", tmp_path)
+
+    def build(job, output):
+        job.run("trying", "sh", "-c", f"echo >>{tmp_path}/runs; . {tmp_path}/input", cwd=output)
+
+    return Recipe("toy", None, lambda: [tmp_path / "input"], build)
+
+
+def test_two_at_once_build_once_and_old_results_stay(copying, tmp_path):
+    (tmp_path / "input").write_text("sleep 0.3; touch one")
+    with ThreadPoolExecutor() as pool:
+        (first,) = set(pool.map(lambda _: copying.ensure(), range(2)))
+    (tmp_path / "input").write_text("touch two")
+    assert [path.name for path in copying.ensure().iterdir()] == ["two"]
+    (tmp_path / "input").write_text("sleep 0.3; touch one")
+    assert copying.ensure() == first
+    assert (tmp_path / "runs").read_text() == "\n\n"
+
+
+@pytest.mark.parametrize("ending", ["echo 'x.c:1: error: no'; seq 99; false", "kill -9 $$"])
+def test_unfinished_build_does_not_pass_for_finished(copying, tmp_path, cache, ending):
+    (tmp_path / "input").write_text(f"touch half; {ending}")
+    with pytest.raises(LabError, match=f"trying failed; the log is {cache}/logs/toy.log") as caught:
+        copying.ensure()
+    assert ("x.c:1: error: no" in caught.value.detail) == ("error" in ending)
+    assert not copying.is_built()
+
+
+def test_outputs_of_a_killed_make_are_discarded(tmp_path):
+    for name, age in (("old.o", 3600), ("truncated.o", 600), ("last.o", 595)):
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, (time.time() - age,) * 2)
+    kernel.discard_last_outputs(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["old.o"]
+
+
+def test_option_that_kconfig_dropped_is_noticed():
+    fragment = "CONFIG_A=y\nCONFIG_B=y\n# CONFIG_C is not set\n# CONFIG_D is not set\n"
+    assert kernel.unhonoured(fragment, "CONFIG_A=y\nCONFIG_D=y\n") == ["CONFIG_B", "CONFIG_D"]
+
+
+def test_second_checkout_builds_nothing(tmp_path):
+    copy = shutil.copytree(CHECKOUT, tmp_path / "a b,c", ignore=shutil.ignore_patterns(".*"))
+    for name in ("qemu", "kernel", "vmlinux", "initrd"):
+        expected = lab("path", name).stdout
+        result = subprocess.run([copy / "scripts/amdvi-lab", "path", name], capture_output=True)
+        assert (result.stdout, result.stderr) == (expected, b"")
+
+
+def test_what_cannot_be_installed_is_named(cache, monkeypatch):
+    monkeypatch.setitem(host.NEEDS, "build", (host.Need("frob-tools", "program", "nonesuch-frob"),))
+    monkeypatch.setenv("AMDVI_LAB_NO_INSTALL", "1")
+    with pytest.raises(LabError, match=r"lacks program nonesuch-frob \(Debian: frob-tools\)"):
+        host.ensure("build")
+
+
+def test_doctor(tmp_path):
+    assert lab("doctor").returncode == 0
+    for program in ("dirname", "readlink", "cmp"):
+        (tmp_path / program).symlink_to(shutil.which(program))
+    result = lab("doctor", env={"PATH": str(tmp_path)})
+    assert result.returncode == 1
+    assert b"problem  missing program flex (Debian: flex)" in result.stdout
+
+
+@pytest.mark.long
+def test_bench_translate_reports_every_setup():
+    rows = json.loads(lab("bench", "translate", "--quick", "--json").stdout)
+    reads = {
+        (r["iommu"], r["block_bytes"]) for r in rows if r["kind"] == "read" and r["mb_per_s"] > 0
+    }
+    assert reads == {(i, b) for i in ("shared", "stock", "intel", "none") for b in (4096, 1 << 20)}
+    assert [r["cached_entries"] for r in rows if r["kind"] == "invalidation"] == [100, 100_000]

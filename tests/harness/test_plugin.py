@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The pytest plugin, on a user's tests."""
+
+import subprocess
+import sys
+
+USERS_TESTS = """
+import pytest
+
+def test_warns(vm):
+    vm.shell("echo '<4>something is off' >/dev/kmsg; touch /tmp/spoiled")
+
+def test_after_a_failure(vm):
+    vm.shell("[ ! -e /tmp/spoiled ]; touch /tmp/kept; echo '<6>just news' >/dev/kmsg")
+
+@pytest.mark.kernel_warning("is off")
+def test_expects_its_warning(vm):
+    vm.shell("[ -e /tmp/kept ]; echo '<4>something is off' >/dev/kmsg")
+
+def test_panics(vm):
+    vm.shell("echo c >/proc/sysrq-trigger")
+
+@pytest.mark.vm(cpus=1)
+def test_has_its_own_options(vm):
+    assert vm.shell("nproc") == "1\\n"
+"""
+
+
+def test_warning_or_panic_fails_only_the_test_that_caused_it(tmp_path):
+    (tmp_path / "test_mine.py").write_text(USERS_TESTS)
+    argv = [sys.executable, "-m", "pytest", "-p", "amdvi_lab.pytest_plugin", "-v"]
+    report = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True).stdout
+    verdicts = [
+        line.split()[1] for line in report.splitlines() if line.startswith("test_mine.py::")
+    ]
+    assert verdicts == ["FAILED", "PASSED", "PASSED", "FAILED", "PASSED"]
+    assert "the guest kernel warned:" in report
+    assert "LostVm: the guest kernel panicked" in report
