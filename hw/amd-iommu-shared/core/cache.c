@@ -11,6 +11,7 @@
 
 #define MIN_BUCKETS 256
 #define SHIFTS      64
+#define RUN         8   /* neighbouring blocks that get neighbouring buckets */
 
 struct AviCache {
     AviCacheGeometry geometry;
@@ -27,7 +28,10 @@ struct AviCache {
     uint32_t bucket_count;
     AviTreap order;
     /* Keeps a guest from choosing long chains or a deep tree. */
-    uint64_t secret;
+    uint64_t secrets[3];
+
+    AviCacheEntry *recent;  /* found or added last; DMA is sequential */
+    AviCacheEntry *spares;  /* removed, and chained by hash_next for reuse */
 
     /* Which block sizes a lookup has to try */
     uint64_t shifts_in_use;
@@ -42,16 +46,13 @@ static uint64_t mix(uint64_t x)
     return x ^ (x >> 31);
 }
 
-static uint64_t hash_block(const AviCache *cache, AviBlock block)
+static inline AviCacheEntry **bucket_of(const AviCache *cache, AviBlock block)
 {
-    return mix(mix(cache->secret ^ (block.tag << 6) ^ block.shift) ^
-               block.address);
-}
+    uint64_t number = block.address >> block.shift;
+    uint64_t hash = mix((block.tag * SHIFTS + block.shift) * cache->secrets[0] +
+                        number / RUN * cache->secrets[1]);
 
-static AviCacheEntry **bucket_of(const AviCache *cache, AviBlock block)
-{
-    return &cache->buckets[hash_block(cache, block) &
-                           (cache->bucket_count - 1)];
+    return &cache->buckets[(hash + number) & (cache->bucket_count - 1)];
 }
 
 static AviCacheEntry *entry_of(const AviTreapNode *node)
@@ -151,24 +152,42 @@ AviCache *avi_cache_new(const AviCacheGeometry *geometry, uint64_t seed)
     cache->bucket_count = MIN_BUCKETS;
     cache->buckets = g_new0(AviCacheEntry *, MIN_BUCKETS);
     cache->order.compare = compare_with_node;
-    cache->secret = (uint64_t)g_random_int() << 32 | g_random_int();
+    for (size_t i = 0; i < G_N_ELEMENTS(cache->secrets); i++) {
+        cache->secrets[i] = (uint64_t)g_random_int() << 32 | g_random_int() | 1;
+    }
     return cache;
+}
+
+static AviCacheEntry *new_entry(AviCache *cache)
+{
+    AviCacheEntry *entry = cache->spares;
+
+    if (!entry) {
+        return g_new(AviCacheEntry, 1);
+    }
+    cache->spares = entry->hash_next;
+    return entry;
 }
 
 void avi_cache_free(AviCache *cache)
 {
     avi_cache_drop_all(cache);
+    while (cache->spares) {
+        g_free(new_entry(cache));
+    }
     g_free(cache->ages);
     g_free(cache->slots);
     g_free(cache->buckets);
     g_free(cache);
 }
 
-static AviCacheEntry *find_exact(const AviCache *cache, AviBlock block)
+static inline AviCacheEntry *find_exact(const AviCache *cache, AviBlock block)
 {
     AviCacheEntry *entry = *bucket_of(cache, block);
 
-    while (entry && compare_blocks(&block, &entry->block)) {
+    while (entry && (entry->block.address != block.address ||
+                     entry->block.tag != block.tag ||
+                     entry->block.shift != block.shift)) {
         entry = entry->hash_next;
     }
     return entry;
@@ -192,6 +211,13 @@ static AviCacheEntry *find_holding(const AviCache *cache, uint64_t tag,
 AviCacheEntry *avi_cache_peek(const AviCache *cache, uint64_t tag,
                               uint64_t address)
 {
+    AviCacheEntry *recent = cache->recent;
+
+    if (recent && recent->block.tag == tag &&
+        !((recent->block.address ^ address) >> recent->block.shift)) {
+        return find_holding(cache, tag, address,
+                            avi_offset_mask(recent->block.shift)) ?: recent;
+    }
     return find_holding(cache, tag, address, UINT64_MAX);
 }
 
@@ -199,6 +225,7 @@ AviCacheEntry *avi_cache_lookup(AviCache *cache, uint64_t tag, uint64_t address)
 {
     AviCacheEntry *entry = avi_cache_peek(cache, tag, address);
 
+    cache->recent = entry;
     if (entry && cache->geometry.replacement == AVI_REPLACE_LRU &&
         entry->age.next) {
         GQueue *ages = &cache->ages[set_of(cache, entry->block)];
@@ -231,7 +258,9 @@ void avi_cache_remove(AviCache *cache, AviCacheEntry *entry)
         cache->shifts_in_use &= ~AVI_BIT(entry->block.shift);
     }
     cache->size--;
-    g_free(entry);
+    cache->recent = NULL;
+    entry->hash_next = cache->spares;
+    cache->spares = entry;
 }
 
 static void evict(AviCache *cache, uint32_t set)
@@ -285,13 +314,13 @@ AviCacheEntry *avi_cache_insert(AviCache *cache, AviBlock block,
         grow_buckets(cache);
     }
 
-    entry = g_new(AviCacheEntry, 1);
+    entry = cache->recent = new_entry(cache);
     *entry = (AviCacheEntry) {
         .block = block,
         .value = *value,
         .way = cache->ages[set].length,
         .age.data = entry,
-        .order.priority = hash_block(cache, block) >> 32,
+        .order.priority = mix(cache->secrets[2]++),
     };
     hash_link(cache, entry);
     avi_treap_insert(&cache->order, &entry->order, &block);

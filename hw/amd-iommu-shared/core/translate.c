@@ -260,29 +260,35 @@ static void record_translation(const AviWalk *walk, const AviRequest *request,
     }
 }
 
+static AviOutcome translate(AviWalk *walk, const AviRequest *request,
+                            AviPage *page)
+{
+    AviOutcome outcome = avi_walk_request(walk, request, page);
+
+    if (outcome == AVI_IS_INTERRUPT ||
+        !avi_enabled(walk->iommu, AVI_CONTROL_IOMMU_EN)) {
+        return outcome;
+    }
+
+    avi_walk_count(walk, is_ats(request) ? AVI_COUNT_ATS_REQUESTS :
+                                           AVI_COUNT_REQUESTS);
+    if (walk->path) {
+        record_translation(walk, request, outcome == AVI_GRANTED ? page : NULL);
+    }
+    return outcome;
+}
+
 AviOutcome avi_translate(AviIommu *iommu, const AviRequest *request,
                          AviPage *page, AviFault *fault)
 {
     AviWalk walk = { .iommu = iommu, .fault = fault };
-    AviOutcome outcome;
-    AviPath path;
 
     if (iommu->config.record_translations) {
-        path.length = 0;
+        /* Here only: it is large, and QEMU's build zeroes every local. */
+        AviPath path = { .length = 0 };
+
         walk.path = &path;
+        return translate(&walk, request, page);
     }
-
-    outcome = avi_walk_request(&walk, request, page);
-    if (outcome == AVI_IS_INTERRUPT ||
-        !avi_enabled(iommu, AVI_CONTROL_IOMMU_EN)) {
-        return outcome;
-    }
-
-    avi_walk_count(&walk, is_ats(request) ? AVI_COUNT_ATS_REQUESTS :
-                                            AVI_COUNT_REQUESTS);
-    if (walk.path) {
-        record_translation(&walk, request,
-                           outcome == AVI_GRANTED ? page : NULL);
-    }
-    return outcome;
+    return translate(&walk, request, page);
 }

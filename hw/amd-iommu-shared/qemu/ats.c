@@ -15,26 +15,18 @@
 
 QEMU_BUILD_BUG_ON(AVI_NO_PASID != PCI_NO_PASID);
 
-typedef struct Listener {
-    uint32_t pasid;
-    void *notifier;
-} Listener;
-
-static void add_listener(GArray **listeners, uint32_t pasid, void *notifier)
+static void add_listener(GArray *listeners, uint32_t pasid, void *notifier)
 {
-    Listener listener = { pasid, notifier };
+    AviListener listener = { pasid, notifier };
 
-    if (!*listeners) {
-        *listeners = g_array_new(false, false, sizeof(Listener));
-    }
-    g_array_append_val(*listeners, listener);
+    g_array_append_val(listeners, listener);
 }
 
 /* A NULL @notifier stands for any. */
 static void remove_listener(GArray *listeners, uint32_t pasid, void *notifier)
 {
-    for (unsigned i = 0; listeners && i < listeners->len; i++) {
-        Listener *listener = &g_array_index(listeners, Listener, i);
+    for (unsigned i = 0; i < listeners->len; i++) {
+        AviListener *listener = &g_array_index(listeners, AviListener, i);
 
         if (listener->pasid == pasid &&
             (!notifier || listener->notifier == notifier)) {
@@ -47,8 +39,9 @@ static void remove_listener(GArray *listeners, uint32_t pasid, void *notifier)
 /* Returns the next notifier from *@index on that hears @pasid, or NULL. */
 static void *next_notifier(GArray *listeners, uint32_t pasid, unsigned *index)
 {
-    while (listeners && *index < listeners->len) {
-        Listener *listener = &g_array_index(listeners, Listener, (*index)++);
+    while (*index < listeners->len) {
+        AviListener *listener = &g_array_index(listeners, AviListener,
+                                               (*index)++);
 
         if (listener->pasid == pasid || listener->pasid == PCI_NO_PASID ||
             pasid == PCI_NO_PASID) {
@@ -63,8 +56,9 @@ static AviEndpoint *find_listening(AviDevice *s, uint16_t device)
     for (unsigned i = 0; i < s->endpoints->len; i++) {
         AviEndpoint *endpoint = g_ptr_array_index(s->endpoints, i);
 
-        if ((endpoint->invalidation_listeners ||
-             endpoint->response_listeners) &&
+        /* First, since an endpoint outlives its device and that one's bus. */
+        if ((endpoint->invalidation_listeners->len ||
+             endpoint->response_listeners->len) &&
             avi_endpoint_id(endpoint) == device) {
             return endpoint;
         }
@@ -132,7 +126,7 @@ static void init_iotlb_notifier(PCIBus *bus, void *opaque, int devfn,
 static void register_iotlb_notifier(PCIBus *bus, void *opaque, int devfn,
                                     uint32_t pasid, IOMMUNotifier *n)
 {
-    add_listener(&avi_endpoint(opaque, bus, devfn)->invalidation_listeners,
+    add_listener(avi_endpoint(opaque, bus, devfn)->invalidation_listeners,
                  pasid, n);
 }
 
@@ -146,7 +140,7 @@ static void unregister_iotlb_notifier(PCIBus *bus, void *opaque, int devfn,
 static void pri_register_notifier(PCIBus *bus, void *opaque, int devfn,
                                   uint32_t pasid, IOMMUPRINotifier *notifier)
 {
-    add_listener(&avi_endpoint(opaque, bus, devfn)->response_listeners, pasid,
+    add_listener(avi_endpoint(opaque, bus, devfn)->response_listeners, pasid,
                  notifier);
 }
 

@@ -46,6 +46,11 @@ typedef struct AviProperties {
     bool trace_translations;
 } AviProperties;
 
+typedef struct AviListener {
+    uint32_t pasid;
+    void *notifier;
+} AviListener;
+
 /* One requester behind the IOMMU */
 typedef struct AviEndpoint {
     AviDevice *device;

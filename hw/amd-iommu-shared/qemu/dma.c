@@ -198,6 +198,10 @@ AviEndpoint *avi_endpoint(AviDevice *s, PCIBus *bus, int devfn)
     /* Endpoints are never freed, and an unplugged bridge's bus would be. */
     endpoint->bus = PCI_BUS(object_ref(bus));
     endpoint->devfn = devfn;
+    endpoint->invalidation_listeners = g_array_new(false, false,
+                                                   sizeof(AviListener));
+    endpoint->response_listeners = g_array_new(false, false,
+                                               sizeof(AviListener));
     memory_region_init_iommu(&endpoint->region, sizeof(endpoint->region),
                              TYPE_AVI_REGION, OBJECT(s), TYPE_AVI_REGION,
                              UINT64_MAX);
