@@ -122,6 +122,13 @@ def test_unfinished_build_does_not_pass_for_finished(copying, tmp_path, cache, e
     assert not copying.is_built()
 
 
+def test_cache_that_upstreams_builds_cannot_use(copying, tmp_path, monkeypatch):
+    (tmp_path / "input").touch()
+    monkeypatch.setenv("AMDVI_LAB_CACHE", str(tmp_path / "my cache"))
+    with pytest.raises(LabError, match="a path with no space, colon or comma"):
+        copying.ensure()
+
+
 def test_outputs_of_a_killed_make_are_discarded(tmp_path):
     for name, age in (("old.o", 3600), ("truncated.o", 600), ("last.o", 595)):
         (tmp_path / name).touch()

@@ -2,6 +2,7 @@
 """Build results, each in a directory named after the content that it was built from."""
 
 import hashlib
+import re
 import shutil
 import time
 from collections.abc import Callable
@@ -43,6 +44,11 @@ class Recipe:
         if not self.is_built():
             if reason := host.why_unsupported():
                 raise LabError(reason)
+            if re.search(r"[\s:,]", str(cache_root().resolve())):
+                raise LabError(
+                    f"QEMU and Linux cannot be built in {cache_root()}: set AMDVI_LAB_CACHE"
+                    " to a path with no space, colon or comma"
+                )
             host.ensure("build")
             with locked(self.name) as lock:
                 # More than once only if the sources are edited meanwhile.

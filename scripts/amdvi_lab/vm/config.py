@@ -131,7 +131,7 @@ class Wiring:
 def _kernel_command_line(config: VmConfig, wiring: Wiring) -> str:
     # panic=-1 and -no-reboot make QEMU exit on a panic; reboot=t works before ACPI is up.
     words = ["console=ttyS0", "panic=-1", "reboot=t", "oops=panic", "loglevel=5"]
-    words += ["mitigations=off"]
+    words += ["earlyprintk=ttyS0", "mitigations=off"]
     # A busy host makes an emulated timer look broken.
     words += ["no_timer_check", "tsc=reliable"]
     words += ["nokaslr", "norandmaps"] if config.icount or config.gdb_port else []

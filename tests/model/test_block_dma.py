@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""DMA through mapped buffers, from an I/O thread that does not hold QEMU's big lock."""
+
+import struct
+
+import pytest
+
+import layouts as hw
+from layouts import MIB, PAGE
+from rig import COMMANDS, DOMAIN, FREE_MEMORY
+
+DISK, BAR = 0x30, 0xE200_0000
+COMMON, NOTIFY = BAR, BAR + 0x3000
+QUEUE_SIZE, SEGMENTS, IN_FLIGHT = 1024, 30, 32
+DESCRIPTORS, AVAILABLE, USED, HEADER, STATUS, DATA = (n * 0x10000 for n in range(1, 7))
+NEXT, WRITE = 1, 2
+CONTENT = bytes(range(251)) * 1024
+
+
+def start_virtio_disk(rig):
+    rig.config_write(DISK, 0x20, BAR)
+    rig.config_write(DISK, 0x04, 0x6, 2)
+    # Version 1 and "behind an IOMMU"; queue 0's size, rings and enable; driver ready.
+    for offset, value, size in [
+        (0x14, 3, 1), (0x08, 1, 4), (0x0C, 3, 4), (0x14, 11, 1), (0x18, QUEUE_SIZE, 2),
+        (0x20, DESCRIPTORS, 4), (0x28, AVAILABLE, 4), (0x30, USED, 4), (0x1C, 1, 2), (0x14, 15, 1),
+    ]:  # fmt: skip
+        rig.write(COMMON + offset, value, size)
+
+
+def read_requests():
+    """Each reads the disk's first pages into pages of its own."""
+    table = b""
+    for request in range(IN_FLIGHT):
+        data = DATA + request * SEGMENTS * PAGE
+        buffers = [(HEADER, 16, NEXT)]
+        buffers += [(data + n * PAGE, PAGE, NEXT | WRITE) for n in range(SEGMENTS)]
+        for buffer in [*buffers, (STATUS + request, 1, WRITE)]:
+            table += struct.pack("<QIHH", *buffer, (len(table) // 16 + 1) % QUEUE_SIZE)
+    return table
+
+
+@pytest.fixture
+def rig(make_rig, tmp_path):
+    (tmp_path / "disk").write_bytes(CONTENT + bytes(MIB - len(CONTENT)))
+    rig = make_rig(
+        *(
+            "-object",
+            "iothread,id=io",
+            "-drive",
+            f"if=none,id=disk,format=raw,file={tmp_path}/disk",
+        ),
+        "-device",
+        "virtio-blk-pci,addr=06.0,drive=disk,iothread=io,disable-legacy=on,iommu_platform=on"
+        f",queue-size={QUEUE_SIZE}",
+        iotlb_entries=64,
+    )
+    tables = rig.tables = rig.host_tables(device=DISK)
+    for large in range(0, 6 * MIB, 2 * MIB):
+        leaves = (FREE_MEMORY + large + n * PAGE | hw.IR | hw.IW | 1 for n in range(512))
+        rig.write_bytes(tables.slot(large), struct.pack("<512Q", *leaves))
+    rig.write_bytes(FREE_MEMORY + DESCRIPTORS, read_requests())
+    heads = [n % IN_FLIGHT * (SEGMENTS + 2) for n in range(QUEUE_SIZE)]
+    rig.write_bytes(FREE_MEMORY + AVAILABLE + 4, struct.pack(f"<{QUEUE_SIZE}H", *heads))
+    start_virtio_disk(rig)
+    return rig
+
+
+def test_mapped_buffer_that_is_denied_gives_one_event(rig):
+    """Mapping translates the page several times: to look ahead, to map and to unmap."""
+    rig.tables.edit(DATA + PAGE, clear=hw.IW)
+    rig.write(FREE_MEMORY + AVAILABLE + 2, 1, 2)
+    rig.write(NOTIFY, 0, 2)
+    assert any(rig.read(FREE_MEMORY + USED + 2, 2) for _ in range(1_000_000))
+    assert [(event.flags, event.address) for event in rig.events()] == [(0x70, DATA + PAGE)]
+    assert rig.read_bytes(FREE_MEMORY + DATA, 2 * PAGE) == CONTENT[:PAGE] + bytes(PAGE)
+
+
+def test_c10_reads_in_a_storm_of_invalidations(rig):
+    flush = hw.invalidate_pages(DOMAIN, 0, hw.EVERYTHING, pde=True)
+    rig.write_bytes(COMMANDS, struct.pack("<QQ", *flush) * 256)
+    rounds = 200
+    for submitted in range(IN_FLIGHT, (rounds + 1) * IN_FLIGHT, IN_FLIGHT):
+        rig.write(FREE_MEMORY + AVAILABLE + 2, submitted, 2)
+        rig.write(NOTIFY, 0, 2)
+        for _ in range(100_000):
+            rig.set(hw.COMMAND_TAIL, (rig.get(hw.COMMAND_TAIL) - 16) % PAGE)
+            if rig.read(FREE_MEMORY + USED + 2, 2) == submitted:
+                break
+        else:
+            raise AssertionError("the disk stopped")
+
+    size = SEGMENTS * PAGE
+    assert rig.read_bytes(FREE_MEMORY + DATA, IN_FLIGHT * size) == CONTENT[:size] * IN_FLIGHT
+    assert rig.counters()["requests"] > rounds * IN_FLIGHT * SEGMENTS
+    assert rig.events() == []
