@@ -155,7 +155,6 @@ static AviProgress use_leaf(AviWalk *walk, AviAccess access, uint64_t where,
     return AVI_ARRIVED;
 }
 
-/* Reads @table's entry. Moves @table down, or fills in @page, or faults. */
 static AviProgress visit(AviWalk *walk, AviAccess access, AviTarget *table,
                          AviEntry *entry, AviPage *page)
 {
@@ -207,9 +206,6 @@ static bool walk_tables(AviWalk *walk, AviAccess access, unsigned levels,
                                             tag_of(walk), access.address);
     unsigned wanted = access.need | (access.dirtying ? AVI_WRITE : 0);
     AviTarget table = { .rights = AVI_ALL_RIGHTS, .level = levels };
-    unsigned tries = 0;
-    AviProgress progress;
-    AviEntry entry;
 
     avi_walk_count(walk, AVI_COUNT_GUEST_WALKS);
     walk->iommu->has_guest_entries[walk->source.domain] = true;
@@ -223,13 +219,7 @@ static bool walk_tables(AviWalk *walk, AviAccess access, unsigned levels,
         }
     }
 
-    do {
-        progress = visit(walk, access, &table, &entry, page);
-        if (progress == AVI_RACED && ++tries == AVI_UPDATE_TRIES) {
-            return avi_fail(walk, AVI_TABLE_UNWRITABLE, entry.address);
-        }
-    } while (progress == AVI_DESCENDED || progress == AVI_RACED);
-    return progress == AVI_ARRIVED;
+    return avi_descend(walk, visit, access, table, page);
 }
 
 static bool is_canonical(uint64_t address, unsigned levels)

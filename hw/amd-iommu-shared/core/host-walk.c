@@ -144,7 +144,6 @@ static AviProgress use_leaf(AviWalk *walk, AviAccess access,
     return AVI_ARRIVED;
 }
 
-/* Reads @table's entry. Moves @table down, or fills in @page, or faults. */
 static AviProgress visit(AviWalk *walk, AviAccess access, AviTarget *table,
                          AviEntry *entry, AviPage *page)
 {
@@ -200,20 +199,8 @@ static bool start_from_cache(AviWalk *walk, AviAccess access, AviTarget *table)
 static bool walk_tables(AviWalk *walk, AviAccess access, AviTarget table,
                         AviPage *page)
 {
-    unsigned tries = 0;
-    AviProgress progress;
-    AviEntry entry;
-
-    if (!start_from_cache(walk, access, &table)) {
-        return false;
-    }
-    do {
-        progress = visit(walk, access, &table, &entry, page);
-        if (progress == AVI_RACED && ++tries == AVI_UPDATE_TRIES) {
-            return avi_fail(walk, AVI_TABLE_UNWRITABLE, entry.address);
-        }
-    } while (progress == AVI_DESCENDED || progress == AVI_RACED);
-    return progress == AVI_ARRIVED;
+    return start_from_cache(walk, access, &table) &&
+           avi_descend(walk, visit, access, table, page);
 }
 
 static bool must_set_dirty_bit(const AviTarget *leaf, AviAccess access)

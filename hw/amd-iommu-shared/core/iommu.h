@@ -105,7 +105,7 @@ typedef struct AviHost {
     bool (*compare_swap)(void *opaque, uint64_t address, uint64_t expected,
                          uint64_t desired);
 
-    /* The next four may call back into the core, but not to run a command. */
+    /* The next four may call into the core, but commands must not nest. */
 
     /* The IOMMU's own interrupt: to @route, or by its MSI if that is NULL. */
     void (*interrupt)(void *opaque, const AviInterrupt *route);

@@ -6,6 +6,9 @@
 
 #include "walk.h"
 
+/* How often an accessed or dirty update may lose to a CPU before it fails */
+#define UPDATE_TRIES 64
+
 bool avi_fail(AviWalk *walk, AviReason reason, uint64_t address)
 {
     bool interrupt = walk->flags & AVI_FLAG_I;
@@ -83,6 +86,22 @@ bool avi_set_entry_bits(AviWalk *walk, const AviEntry *entry, uint64_t bits)
     return walk->observing || (entry->value & bits) == bits ||
            iommu->host->compare_swap(iommu->opaque, entry->address,
                                      entry->value, entry->value | bits);
+}
+
+bool avi_descend(AviWalk *walk, AviVisit *visit, AviAccess access,
+                 AviTarget table, AviPage *page)
+{
+    unsigned tries = 0;
+    AviProgress progress;
+    AviEntry entry;
+
+    do {
+        progress = visit(walk, access, &table, &entry, page);
+        if (progress == AVI_RACED && ++tries == UPDATE_TRIES) {
+            return avi_fail(walk, AVI_TABLE_UNWRITABLE, entry.address);
+        }
+    } while (progress == AVI_DESCENDED || progress == AVI_RACED);
+    return progress == AVI_ARRIVED;
 }
 
 AviCacheEntry *avi_walk_lookup(AviWalk *walk, AviCacheId cache, uint64_t tag,

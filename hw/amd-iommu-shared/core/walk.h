@@ -12,9 +12,6 @@
 
 #define AVI_ALL_RIGHTS  (AVI_READ | AVI_WRITE | AVI_USER | AVI_EXECUTE)
 
-/* How often an accessed or dirty update may lose to a CPU before it fails */
-#define AVI_UPDATE_TRIES 64
-
 typedef struct AviWalk {
     AviIommu *iommu;
     AviSource source;
@@ -49,6 +46,10 @@ typedef enum AviProgress {
     AVI_RACED,          /* the entry changed under an update; look again */
 } AviProgress;
 
+/* Reads @table's entry. Moves @table down, or fills in @page, or faults. */
+typedef AviProgress AviVisit(AviWalk *walk, AviAccess access, AviTarget *table,
+                             AviEntry *entry, AviPage *page);
+
 static inline bool avi_allows(uint64_t rights, unsigned need)
 {
     return (rights & need) == need;
@@ -69,6 +70,8 @@ bool avi_fail_cached(AviWalk *walk, AviReason reason, uint64_t address,
                      unsigned level);
 bool avi_read_entry(AviWalk *walk, AviStage stage, AviEntry *entry);
 bool avi_set_entry_bits(AviWalk *walk, const AviEntry *entry, uint64_t bits);
+bool avi_descend(AviWalk *walk, AviVisit *visit, AviAccess access,
+                 AviTarget table, AviPage *page);
 AviCacheEntry *avi_walk_lookup(AviWalk *walk, AviCacheId cache, uint64_t tag,
                                uint64_t address);
 void avi_walk_remember(AviWalk *walk, AviCacheId cache, AviBlock block,
