@@ -113,6 +113,13 @@ def test_two_at_once_build_once_and_old_results_stay(copying, tmp_path):
     assert (tmp_path / "runs").read_text() == "\n\n"
 
 
+def test_edit_during_a_build_is_built_too(copying, tmp_path, cache):
+    (tmp_path / "edited").write_text("touch new")
+    (tmp_path / "input").write_text(f"touch old; mv {tmp_path}/edited {tmp_path}/input")
+    result = copying.ensure()
+    assert list((cache / "results/toy").glob("*/*")) == [result / "new"]
+
+
 @pytest.mark.parametrize("ending", ["echo 'x.c:1: error: no'; seq 99; false", "kill -9 $$"])
 def test_unfinished_build_does_not_pass_for_finished(copying, tmp_path, cache, ending):
     (tmp_path / "input").write_text(f"touch half; {ending}")

@@ -9,6 +9,7 @@ import select
 import shlex
 import subprocess
 import termios
+from pathlib import Path
 
 import pytest
 
@@ -60,6 +61,24 @@ def test_files_go_both_ways(vm, tmp_path):
     vm.put(script, "/tmp/my script")
     vm.run("/tmp/my script")
     assert vm.get("/tmp/result") == b"ran\n"
+
+
+def test_users_program_builds_against_libmorsel_and_runs(tmp_path):
+    sdk = Path(lab("path", "initrd").stdout.decode().strip()).parent
+    (tmp_path / "mine.c").write_text(
+        "#include <morsel.h>\nint main(void) { return morsel_size(morsel_create(1)) >> 18; }"
+    )
+    compiler = [
+        "cc",
+        "-static",
+        f"-I{sdk}/include",
+        "mine.c",
+        sdk / "lib/libmorsel.a",
+        "-o",
+        "mine",
+    ]
+    subprocess.run(compiler, cwd=tmp_path, check=True)
+    assert lab("run", "--share", tmp_path, "--", "/share/mine").returncode == 8
 
 
 def test_machine_options_reach_the_guest():

@@ -6,6 +6,7 @@ import re
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,10 @@ from amdvi_lab.paths import CHECKOUT, cache_root, locked, new_directory
 # An older result goes only when it is also unused for this long: a script may hold its path.
 RESULTS_KEPT = 8
 UNUSED_SECONDS = 24 * 3600
+
+
+class _InputsChanged(Exception):
+    """They were edited during the build, so its output matches neither version."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +56,9 @@ class Recipe:
                 )
             host.ensure("build")
             with locked(self.name) as lock:
-                # More than once only if the sources are edited meanwhile.
                 while not self._result().is_dir():
-                    self._build(Job(self.name, lock))
+                    with suppress(_InputsChanged):
+                        self._build(Job(self.name, lock))
         result = self._result()
         result.touch()
         return result
@@ -63,9 +68,8 @@ class Recipe:
         result = self._result()
         with new_directory(result) as output:
             self.build(job, output)
-        if self._result() != result:
-            shutil.rmtree(result)
-            return
+            if self._result() != result:
+                raise _InputsChanged
         say(f"{self.name}: built in {time.monotonic() - started:.0f} s")
 
         by_use = sorted(result.parent.iterdir(), key=lambda path: path.stat().st_mtime)
