@@ -7,12 +7,14 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from amdvi_lab import build
 from amdvi_lab.errors import Interrupted, LabError, UsageError
 from amdvi_lab.messages import say
+from amdvi_lab.trace import selection
 from amdvi_lab.vm.config import IOMMU_DEVICES
 
 Options = argparse.Namespace
@@ -103,10 +105,26 @@ def _run(options: Options) -> int:
     return run.run(config, command, options.timeout)
 
 
-def _trace_show(options: Options) -> int:
-    from amdvi_lab.trace.show import show
+def _selection(options: Options) -> selection.Selection:
+    return selection.Selection(
+        devices=[selection.parse_device(text) for text in options.device],
+        domains=[selection.parse_number(text, 16) for text in options.domain],
+        ranges=[selection.parse_range(text) for text in options.range],
+        kinds=options.kind,
+    )
 
-    show(options.file)
+
+def _trace_show(options: Options) -> int:
+    from amdvi_lab.trace.commands import show
+
+    show(options.file, _selection(options), follow=options.follow)
+    return 0
+
+
+def _trace_export(options: Options) -> int:
+    from amdvi_lab.trace.commands import export
+
+    export(options.file, _selection(options), options.format, options.output)
     return 0
 
 
@@ -145,6 +163,16 @@ def _add_run_options(parser: Parser) -> None:
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
+def _add_trace_options(parser: Parser) -> None:
+    parser.add_argument("file", type=_path, metavar="FILE")
+    filters = parser.add_argument_group("filters, each of which may be repeated")
+    add = partial(filters.add_argument, action="append", default=[])
+    add("--device", metavar="BUS:SLOT.FUNCTION")
+    add("--domain", metavar="ID")
+    add("--range", metavar="FIRST[-LAST]", help="addresses that a record must overlap")
+    add("--kind", choices=selection.KINDS)
+
+
 def make_parser() -> Parser:
     parser = Parser(prog="amdvi-lab", description="A Linux guest on an exact AMD IOMMU model.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -166,7 +194,12 @@ def make_parser() -> Parser:
 
     traces = command("trace", None, "read a trace").add_subparsers(required=True, metavar="ACTION")
     sub = command("show", _trace_show, "print a trace, a line for each record", traces)
-    sub.add_argument("file", type=_path, metavar="FILE")
+    sub.add_argument("--follow", action="store_true", help="go on until the VM ends")
+    _add_trace_options(sub)
+    sub = command("export", _trace_export, "write a trace for other tools", traces)
+    sub.add_argument("--format", choices=("jsonl", "csv", "perfetto"), default="jsonl")
+    sub.add_argument("-o", "--output", type=_path, metavar="OUT", help="default: standard output")
+    _add_trace_options(sub)
 
     sub = command("bench", _bench, "measure")
     sub.add_argument("name", choices=["translate"])
@@ -219,6 +252,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 128 + signal.SIGPIPE
     except OSError as error:
-        say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        where = f"{error.filename}: " if error.filename else ""
+        say(f"{where}{error.strerror or error}")
         return LabError.status
     return status

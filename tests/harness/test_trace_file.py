@@ -40,8 +40,9 @@ def test_cut_short_reads_to_the_last_whole_record(show):
         (WHOLE[:8] + b"\x63" + WHOLE[9:], "has trace format 99"),
         (WHOLE[:100], "damaged header"),
         (WHOLE[:12] + b"\xff" * 4 + WHOLE[16:], "damaged header"),
+        (WHOLE.replace(b'"not present"', b'"=ot present"'), "damaged header"),
     ],
-    ids=["empty", "foreign", "newer", "cut", "size"],
+    ids=["empty", "foreign", "newer", "cut", "size", "formula"],
 )
 def test_unreadable(show, content, message):
     assert message in error_line(show(content), 125)

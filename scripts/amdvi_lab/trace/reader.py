@@ -2,7 +2,9 @@
 """The trace file format, which docs/tracing.md describes."""
 
 import json
+import re
 import struct
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -14,6 +16,9 @@ MAGIC = b"AMDVITRC"
 VERSION = 1
 PREFIX = struct.Struct("<8sII")
 RECORD = struct.Struct("<BBHHHIHBBQQQQQQ")
+FOLLOW_SECONDS = 0.05
+# No terminal escape, and nothing that a spreadsheet would take for a formula
+REASON = re.compile(r"[A-Za-z][ -~]*")
 MAX_HEADER = 1 << 20
 NO_PASID, NO_CPU = 0xFFFFFFFF, 0xFFFF
 
@@ -40,6 +45,19 @@ class Raw(NamedTuple):
     word1: int
     word2: int
     word3: int
+
+
+def _device_and_domain(raw: Raw) -> tuple[int | None, int | None]:
+    """The file has a zero where a record names none."""
+    if raw.kind == FAULT and r.Event(raw.code) in r.COMMAND_EVENTS:
+        return None, None
+    if raw.kind != COMMAND or raw.code == r.Opcode.PREFETCH_IOMMU_PAGES:
+        return raw.device, raw.domain
+    if raw.code == r.Opcode.INVALIDATE_IOMMU_PAGES:
+        return None, raw.domain
+    if raw.code in (r.Opcode.COMPLETION_WAIT, r.Opcode.INVALIDATE_IOMMU_ALL):
+        return None, None
+    return raw.device, None
 
 
 class Trace:
@@ -81,11 +99,34 @@ class Trace:
             raise damaged from None
         if not isinstance(header, dict) or not isinstance(header.get("reasons"), list):
             raise damaged
+        if not all(isinstance(text, str) and REASON.fullmatch(text) for text in header["reasons"]):
+            raise damaged
         return header
 
     def __iter__(self) -> Iterator[r.Record]:
+        return self._records_from(self._first_record)
+
+    @classmethod
+    def follow(cls, path: Path) -> Iterator[r.Record]:
+        """Wait for the file if need be, and yield records as they come, until QEMU ends it."""
+        while not path.exists() or (path.is_file() and not path.stat().st_size):
+            time.sleep(FOLLOW_SECONDS)
+
+        trace = cls(path)
+        offset = trace._first_record
+        while True:
+            for record in trace._records_from(offset):
+                offset += RECORD.size
+                yield record
+            if trace.is_complete:
+                return
+            time.sleep(FOLLOW_SECONDS)
+            if path.stat().st_size < offset:
+                raise TraceError(f"{path} was overwritten while it was being followed")
+
+    def _records_from(self, offset: int) -> Iterator[r.Record]:
         with self._open() as file:
-            file.seek(self._first_record)
+            file.seek(offset)
             while len(data := file.read(RECORD.size)) == RECORD.size:
                 raw = Raw._make(RECORD.unpack(data))
                 self.is_complete = raw.kind == END
@@ -94,14 +135,14 @@ class Trace:
                 try:
                     record = self._decode(raw)
                 except (ValueError, IndexError):
-                    offset = file.tell() - RECORD.size
-                    raise TraceError(f"{self.path} has a damaged record at byte {offset}") from None
+                    at = file.tell() - RECORD.size
+                    raise TraceError(f"{self.path} has a damaged record at byte {at}") from None
                 yield record
 
     def _decode(self, raw: Raw) -> r.Record:
         when = (raw.time, None if raw.cpu == NO_CPU else raw.cpu)
         pasid = None if raw.pasid == NO_PASID else raw.pasid
-        common = (*when, raw.device, raw.domain, pasid, raw.address)
+        common = (*when, *_device_and_domain(raw), pasid, raw.address)
         size = 1 << raw.shift if raw.shift else 0
         if raw.shift > 64:
             raise ValueError
@@ -112,7 +153,7 @@ class Trace:
             dropped = (raw.word2, raw.word3 & 0xFFFFFFFF, raw.word3 >> 32)
             return r.Command(*common, r.Opcode(raw.code), size, (raw.word0, raw.word1), *dropped)
         if raw.kind == FAULT:
-            reason = str(self.header["reasons"][raw.word0])
+            reason = self.header["reasons"][raw.word0]
             entry = None if raw.word2 else raw.word1
             result = r.LogResult(raw.word3)
             return r.Fault(*common, r.Event(raw.code), raw.flags, reason, raw.level, entry, result)

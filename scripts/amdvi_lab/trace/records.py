@@ -3,6 +3,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import ClassVar
 
 
 class Opcode(IntEnum):
@@ -28,6 +29,9 @@ class Event(IntEnum):
     INVALID_PPR_REQUEST = 9
 
 
+COMMAND_EVENTS = (Event.ILLEGAL_COMMAND_ERROR, Event.COMMAND_HARDWARE_ERROR)
+
+
 class LogResult(IntEnum):
     LOGGED = 0
     SUPPRESSED = 1
@@ -50,31 +54,49 @@ class Stage(IntEnum):
 
 @dataclass(frozen=True)
 class Record:
+    kind: ClassVar[str]
     time_ns: int  # virtual
     cpu: int | None  # None if no CPU's instruction caused it
 
 
 @dataclass(frozen=True)
 class Reset(Record):
-    pass
+    kind = "reset"
 
 
 @dataclass(frozen=True)
 class Addressed(Record):
-    device: int
-    domain: int
+    """Each of the first three is None if the record does not name one."""
+
+    device: int | None
+    domain: int | None
     pasid: int | None
     address: int
+
+    @property
+    def span(self) -> range:
+        return range(self.address, self.address + 1)
 
 
 @dataclass(frozen=True)
 class Command(Addressed):
+    kind = "command"
     opcode: Opcode
     size: int  # of the range at `address`; 0 if the command names none
     raw: tuple[int, int]
     dropped_translations: int
     dropped_directories: int
     dropped_others: int  # device table, GCR3 and interrupt entries
+
+    @property
+    def span(self) -> range:
+        return range(self.address, self.address + self.size)
+
+    @property
+    def is_invalidation(self) -> bool:
+        if self.opcode == Opcode.PREFETCH_IOMMU_PAGES:
+            return bool(self.raw[1] & 0x10)
+        return self.opcode.name.startswith("INVALIDATE")
 
     @property
     def last(self) -> int:
@@ -87,6 +109,7 @@ class Command(Addressed):
 
 @dataclass(frozen=True)
 class Fault(Addressed):
+    kind = "fault"
     event: Event
     flags: int  # as Linux prints them
     reason: str
@@ -97,6 +120,7 @@ class Fault(Addressed):
 
 @dataclass(frozen=True)
 class PageRequest(Addressed):
+    kind = "page-request"
     group: int
     write: bool
     log_result: LogResult
@@ -104,6 +128,7 @@ class PageRequest(Addressed):
 
 @dataclass(frozen=True)
 class Translation(Addressed):
+    kind = "translation"
     request: Request
     write: bool
     guest: bool
@@ -114,6 +139,7 @@ class Translation(Addressed):
 
 @dataclass(frozen=True)
 class Step(Addressed):
+    kind = "step"
     stage: Stage
     level: int
     entry: int

@@ -1,14 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""`amdvi-lab trace show`: a line for each record."""
+"""Records in words."""
 
-from pathlib import Path
-
-from amdvi_lab.messages import say
 from amdvi_lab.trace import records as r
-from amdvi_lab.trace.reader import Trace
 
 FAULT_FLAGS = ("GN", "NX", "US", "I", "PR", "RW", "PE", "RZ", "TR")
-COMMAND_EVENTS = (r.Event.ILLEGAL_COMMAND_ERROR, r.Event.COMMAND_HARDWARE_ERROR)
 NOT_LOGGED = {
     r.LogResult.LOGGED: "",
     r.LogResult.SUPPRESSED: " [suppressed]",
@@ -23,8 +18,12 @@ def format_size(size: int) -> str:
     return f"{size >> 10 * unit} {' KMGTPE'[unit]}iB".replace("  iB", " B")
 
 
+def format_device(device: int) -> str:
+    return f"{device >> 8:02x}:{device >> 3 & 31:02x}.{device & 7}"
+
+
 def _device(record: r.Addressed) -> str:
-    return f"device {record.device >> 8:02x}:{record.device >> 3 & 31:02x}.{record.device & 7}"
+    return f"device {format_device(record.device or 0)}"
 
 
 def _pasid(record: r.Addressed) -> str:
@@ -76,7 +75,7 @@ def _command_details(command: r.Command) -> str:
 
 def _fault(fault: r.Fault) -> str:
     ending = NOT_LOGGED[fault.log_result]
-    if fault.event in COMMAND_EVENTS:
+    if fault.event in r.COMMAND_EVENTS:
         return f"{fault.event.name} at {fault.address:#x}: {fault.reason}; ring halted{ending}"
 
     flags = f"flags {fault.flags:#06x}"
@@ -119,10 +118,6 @@ def describe(record: r.Record) -> str:
             return "RESET"
 
 
-def show(path: Path) -> None:
-    trace = Trace(path)
-    for record in trace:
-        cpu = "-" if record.cpu is None else f"cpu{record.cpu}"
-        print(f"{record.time_ns / 1e9:11.6f} {cpu:<5} {describe(record)}")
-    if not trace.is_complete:
-        say(f"warning: {path} was cut short, or is still being written")
+def format_line(record: r.Record) -> str:
+    cpu = "-" if record.cpu is None else f"cpu{record.cpu}"
+    return f"{record.time_ns / 1e9:11.6f} {cpu:<5} {describe(record)}"
