@@ -50,6 +50,8 @@ def _writer(fd: int, watch: Callable[[], None]) -> Callable[[bytes], None]:
                 continue
             try:
                 rest = rest[os.write(fd, rest[:piece]) :]
+            except BlockingIOError:
+                continue
             except BrokenPipeError:
                 raise
             except OSError as error:

@@ -40,7 +40,9 @@ def test_demo_passes_and_its_unmap_is_traced(boot, tmp_path):
 
 
 def test_stock_model_lets_the_read_only_write_through(boot):
-    result = boot(iommu="stock").run("morsel-demo", check=False)
+    vm = boot(iommu="stock")
+    assert (vm.has("dma-probe"), vm.has("model")) == (True, False)
+    result = vm.run("morsel-demo", check=False)
     assert result.status == 1
     assert result.text.splitlines()[-1] == "FAIL  a write through the read-only mount is refused"
 

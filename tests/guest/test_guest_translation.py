@@ -7,6 +7,7 @@ import struct
 import pytest
 
 from amdvi_lab.build import debian
+from amdvi_lab.errors import LostVm
 from amdvi_lab.paths import cache_root, locked, new_directory
 from amdvi_lab.trace import Command, Stage, Step, Trace
 
@@ -63,6 +64,11 @@ def test_debians_kernel(boot, nvme_round_trip, debian_kernel, mode, tmp_path):
         mode == "v2",
         mode != "v2",
     )
+
+
+def test_kernel_without_its_modules_says_what_it_lacks(boot, debian_kernel, tmp_path):
+    with pytest.raises(LostVm, match="cannot mount /share"):
+        boot(kernel=debian_kernel, modules=tmp_path, share=tmp_path)
 
 
 def test_linux_enables_ats_pri_and_pasid_for_the_probe(vm):

@@ -32,7 +32,7 @@ CRASH = ["--", "sh", "-c", "echo c >/proc/sysrq-trigger"]
         (["--append", "rdinit=/none", "true"], 125, "found no init", "Kernel panic"),
         (["--", "poweroff", "-f"], 125, "powered off or reset before the command", "Power down"),
         (
-            ["--timeout", "3", "--append", "rdinit=/bin/sh", "true"],
+            ["--timeout", "8", "--append", "rdinit=/bin/sh", "true"],
             124,
             "the guest was booting",
             "|",

@@ -69,6 +69,18 @@ def test_b1_rights_are_anded_from_the_dte_down(rig, level, right, flags):
     assert (rig.reads_from if right == IW else rig.writes_to)(IOVA, page)
 
 
+@pytest.mark.parametrize("level", [2, 3])
+def test_cached_entries_keep_the_rights_of_the_levels_above(rig, level):
+    tables = rig.host_tables()
+    page = tables.map(IOVA)
+    tables.map(IOVA + 8 * PAGE)
+    tables.edit(IOVA, level, clear=IW)
+
+    assert rig.reads_from(IOVA, page)
+    assert rig.fault_flags(IOVA + 8 * PAGE) == 0x70, "from the directory cache"
+    assert rig.fault_flags(IOVA) == 0x70, "from the IOTLB"
+
+
 def test_b2_disjoint_rights_do_not_make_a_directory_a_leaf(rig):
     tables = rig.host_tables()
     tables.map(IOVA)
