@@ -29,5 +29,5 @@ executable('iommu-stat', 'tools/iommu-stat.c', install: true)
 executable('morsel-demo', 'tools/morsel-demo.c', dependencies: drivers, install: true)
 executable('morsel-selftest',
            'selftests/accel.c', 'selftests/dma.c', 'selftests/mount.c', 'selftests/object.c',
-           'selftests/selftest.c',
+           'selftests/revoke.c', 'selftests/selftest.c',
            dependencies: drivers, install: true)

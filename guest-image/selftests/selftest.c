@@ -70,6 +70,11 @@ void write_text(const char *path, const char *text)
 	close(fd);
 }
 
+void mark(const char *text)
+{
+	write_text("/dev/amdvi-mark", text);
+}
+
 bool file_contains(const char *path, const char *text)
 {
 	FILE *file = fopen(path, "r");

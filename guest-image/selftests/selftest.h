@@ -75,6 +75,8 @@ char *must_mount(const struct morsel *morsel, int rights);
 uint64_t pages_of(const struct morsel *morsel);
 long read_number(const char *path);
 void write_text(const char *path, const char *text);
+/* Into the model's trace */
+void mark(const char *text);
 /* Reads a file of any size to its end. Returns whether some line has @text. */
 bool file_contains(const char *path, const char *text);
 

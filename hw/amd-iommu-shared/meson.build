@@ -6,9 +6,11 @@ foreach name : fs.read('core/sources.txt').split()
 endforeach
 amd_iommu_shared_ss.add(files(
   'qemu/ats.c',
+  'qemu/checking.c',
   'qemu/device.c',
   'qemu/dma.c',
   'qemu/host.c',
+  'qemu/marker-port.c',
   'qemu/pci-function.c',
   'qemu/properties.c',
   'qemu/qmp.c',

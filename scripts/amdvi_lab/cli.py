@@ -11,10 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from amdvi_lab import build
+from amdvi_lab import build, selection
 from amdvi_lab.errors import Interrupted, LabError, UsageError
 from amdvi_lab.messages import say
-from amdvi_lab.trace import selection
 from amdvi_lab.vm.config import IOMMU_DEVICES
 
 Options = argparse.Namespace
@@ -38,6 +37,18 @@ def _seconds(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"'{text}' is not a positive number of seconds")
+
+
+def _grace(text: str) -> float:
+    return 0.0 if text.strip("0.") == "" and "0" in text else _seconds(text)
+
+
+def _count(text: str) -> int:
+    return selection.parse_number(text, 32)
+
+
+def _counts(text: str) -> list[int]:
+    return [_count(item.strip()) for item in text.split(",")]
 
 
 def _path(text: str) -> Path:
@@ -80,6 +91,9 @@ def _run(options: Options) -> int:
     from amdvi_lab import run
     from amdvi_lab.vm import VmConfig
 
+    trace_filter = _selection(options)
+    if (options.trace_translations or trace_filter) and not options.trace:
+        raise UsageError("the options that start with --trace- need --trace")
     config = VmConfig(
         iommu=options.iommu,
         profile=options.profile,
@@ -91,6 +105,11 @@ def _run(options: Options) -> int:
         memory=options.memory,
         share=options.share,
         trace=options.trace,
+        trace_translations=options.trace_translations,
+        trace_filter=trace_filter,
+        check=options.check,
+        check_grace=options.check_grace,
+        inject=options.inject,
         icount=options.icount,
         accel=options.accel,
         gdb_port=run.free_gdb_port() if options.gdb else None,
@@ -114,24 +133,18 @@ def _selection(options: Options) -> selection.Selection:
     )
 
 
-def _trace_show(options: Options) -> int:
-    from amdvi_lab.trace.commands import show
+def _trace(action: str, options: Options) -> int:
+    from amdvi_lab.trace import commands
 
-    show(options.file, _selection(options), follow=options.follow)
-    return 0
-
-
-def _trace_export(options: Options) -> int:
-    from amdvi_lab.trace.commands import export
-
-    export(options.file, _selection(options), options.format, options.output)
-    return 0
+    chosen = _selection(options) if "kind" in options else selection.Selection()
+    return int(getattr(commands, action)(options, chosen))
 
 
 def _bench(options: Options) -> int:
-    from amdvi_lab.bench import translate
+    from amdvi_lab.bench import stats, translate
 
-    translate.main(quick=options.quick, as_json=options.json)
+    benchmark = translate if options.name == "translate" else stats
+    benchmark.main(quick=options.quick, as_json=options.json)
     return 0
 
 
@@ -151,7 +164,11 @@ def _add_run_options(parser: Parser) -> None:
     add("--cpus", type=int, metavar="N", help="default: 2, or 1 with --icount")
     add("--memory", default="1G", metavar="SIZE", help="default: 1G")
     add("--share", type=_path, metavar="DIR", help="mount DIR read-write at /share")
-    add("--trace", type=_path, metavar="FILE", help="record commands and faults")
+    add("--trace", type=_path, metavar="FILE", help="record commands, faults, maps and markers")
+    add("--trace-translations", action="store_true", help="and every translation, with its walk")
+    add("--check", action="store_true", help="report stale cache entries; exits 123")
+    add("--check-grace", type=_grace, metavar="SECONDS", help="for unmarked edits; default: 1")
+    add("--inject", metavar="HOW:N", help="drop, narrow, delay or strip-pde the Nth invalidation")
     add("--icount", action="store_true", help="make time count instructions, repeatably")
     add("--accel", choices=("tcg", "kvm"), default="tcg", help="default: tcg")
     add("--gdb", action="store_true", help="wait for gdb before the first instruction")
@@ -161,26 +178,63 @@ def _add_run_options(parser: Parser) -> None:
     repeatable("--qemu-arg", "ARG", "pass one argument to QEMU; write --qemu-arg=ARG")
     add("--dry-run", action="store_true", help="print the QEMU command line, and stop")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    _add_filters(parser, "--trace-")
 
 
-def _add_trace_options(parser: Parser) -> None:
-    parser.add_argument("file", type=_path, metavar="FILE")
-    filters = parser.add_argument_group("filters, each of which may be repeated")
-    add = partial(filters.add_argument, action="append", default=[])
-    add("--device", metavar="BUS:SLOT.FUNCTION")
-    add("--domain", metavar="ID")
-    add("--range", metavar="FIRST[-LAST]", help="addresses that a record must overlap")
-    add("--kind", choices=selection.KINDS)
+def _add_filters(parser: Parser, prefix: str) -> None:
+    filters = parser.add_argument_group("filters of the trace, each of which may be repeated")
+
+    def add(name: str, **options: Any) -> None:
+        filters.add_argument(prefix + name, dest=name, action="append", default=[], **options)
+
+    add("device", metavar="BUS:SLOT.FUNCTION")
+    add("domain", metavar="ID")
+    add("range", metavar="FIRST[-LAST]", help="addresses that a record must overlap")
+    add("kind", choices=selection.KINDS, metavar="KIND", help=", ".join(selection.KINDS))
+
+
+def _add_trace_commands(parser: Parser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def action(name: str, text: str) -> Callable[..., object]:
+        sub: Parser = actions.add_parser(name, help=text, description=text)
+        sub.set_defaults(handler=partial(_trace, name), vmlinux=None)
+        sub.add_argument("file", type=_path, metavar="FILE")
+        if name in ("stats", "check", "replay"):
+            sub.add_argument("--json", action="store_true")
+        if name != "replay":
+            sub.add_argument("--vmlinux", type=_path, help="for symbols that the trace lacks")
+            _add_filters(sub, "--")
+        return sub.add_argument
+
+    add = action("show", "print a trace, a line for each record")
+    add("--follow", action="store_true", help="go on until the VM ends")
+    add("--stacks", action="store_true", help="print each whole kernel stack")
+
+    action("stats", "sum up invalidations, hit rates and exposure windows")
+    action("check", "print the findings of a run with --check; exits 123 if it has any")
+
+    add = action("export", "write a trace for other tools")
+    add("--format", choices=("jsonl", "csv", "perfetto"), default="jsonl")
+    add("-o", "--output", type=_path, metavar="OUT", help="default: standard output")
+
+    add = action("report", "write one HTML page with plots, findings and statistics")
+    add("-o", "--output", type=_path, metavar="OUT", help="default: FILE.html, or a pipe")
+
+    add = action("replay", "run a trace of every translation through other caches")
+    add("--cache", choices=("iotlb", "pde", "gcr3"), default="iotlb", help="the one to vary")
+    add("--entries", type=_counts, action="extend", default=[], metavar="N,N...")
+    add("--ways", type=_count, metavar="N", help="0 is fully associative; default: as recorded")
+    add("--replacement", action="append", choices=("lru", "fifo", "random"), help="repeatable")
+    add("--plot", type=_path, metavar="OUT", help="miss rate against size, as .png, .svg or .pdf")
 
 
 def make_parser() -> Parser:
     parser = Parser(prog="amdvi-lab", description="A Linux guest on an exact AMD IOMMU model.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(
-        name: str, handler: Callable[[Options], int] | None, text: str, parent: Any = commands
-    ) -> Parser:
-        subparser: Parser = parent.add_parser(name, help=text, description=text)
+    def command(name: str, handler: Callable[[Options], int] | None, text: str) -> Parser:
+        subparser: Parser = commands.add_parser(name, help=text, description=text)
         subparser.set_defaults(handler=handler)
         return subparser
 
@@ -192,17 +246,10 @@ def make_parser() -> Parser:
     sub = command("path", _print_path, "print an artifact's path, building it if need be")
     sub.add_argument("what", choices=build.ARTIFACTS)
 
-    traces = command("trace", None, "read a trace").add_subparsers(required=True, metavar="ACTION")
-    sub = command("show", _trace_show, "print a trace, a line for each record", traces)
-    sub.add_argument("--follow", action="store_true", help="go on until the VM ends")
-    _add_trace_options(sub)
-    sub = command("export", _trace_export, "write a trace for other tools", traces)
-    sub.add_argument("--format", choices=("jsonl", "csv", "perfetto"), default="jsonl")
-    sub.add_argument("-o", "--output", type=_path, metavar="OUT", help="default: standard output")
-    _add_trace_options(sub)
+    _add_trace_commands(command("trace", None, "read a trace"))
 
     sub = command("bench", _bench, "measure")
-    sub.add_argument("name", choices=["translate"])
+    sub.add_argument("name", choices=["translate", "stats"])
     sub.add_argument("--quick", action="store_true", help="fewer rounds, noisier figures")
     sub.add_argument("--json", action="store_true", help="print rows as JSON")
 

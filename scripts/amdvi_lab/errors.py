@@ -3,6 +3,8 @@
 
 import signal
 
+FINDINGS_STATUS = 123
+
 
 class LabError(Exception):
     """A set-up that failed. `detail` is shown below the one-line message."""

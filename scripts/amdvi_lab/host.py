@@ -85,6 +85,7 @@ NEEDS: dict[str, tuple[Need, ...]] = {
         Need("llvm", "program", "llvm-cov"),
         Need("libclang-rt-dev", "sanitizer", "fuzzer"),
     ),
+    "test-long": _programs(chromium="chromium"),
 }
 
 

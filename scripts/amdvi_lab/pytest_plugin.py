@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Fixtures that give a test a guest, and fail it if the guest's kernel complains.
+"""Fixtures that give a test a guest, and fail it if its kernel or the checker complains.
 
 def test_disk(vm):
     assert "nvme0n1" in vm.shell("ls /dev")
@@ -10,12 +10,17 @@ def test_bad_dma(vm): ...
 """
 
 import re
+import shlex
+import tempfile
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import pytest
 
+from amdvi_lab.errors import LabError
+from amdvi_lab.paths import CHECKOUT
 from amdvi_lab.vm import Vm, VmConfig
 
 KERN_WARNING = 4
@@ -26,6 +31,22 @@ BOOT_TROUBLE = re.compile(r"WARNING: CPU|BUG|Call Trace|(?i:iommu|AMD-Vi|DMAR|nv
 SLOW_HOST = (r"hrtimer: interrupt took", r"RT throttling", r"clocksource: ", r"DL replenish")
 INIT_STARTS = "Run /init as init process"
 GUESTS = pytest.StashKey[list[Vm]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("amdvi-lab").addoption
+    add("--vm-append", default="", metavar="TEXT", help="for guests whose test gives no `append`")
+    add("--vm-cpus", type=int, metavar="N", help="for guests whose test gives no `cpus`")
+    add("--vm-keep", type=Path, metavar="DIR", help="where a failed test's console and trace go")
+
+
+def _make_config(config: pytest.Config, options: dict[str, Any]) -> VmConfig:
+    defaults = {
+        "check": options.get("iommu", "shared") == "shared",
+        "append": config.getoption("vm_append"),
+        "cpus": config.getoption("vm_cpus"),
+    }
+    return VmConfig(**defaults | options)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -79,14 +100,16 @@ def vm(request: pytest.FixtureRequest, _shared_vm: _SharedVm) -> Vm:
     options: dict[str, Any] = {}
     for marker in reversed(list(request.node.iter_markers("vm"))):
         options |= marker.kwargs
-    return _watch(request, _shared_vm.get(VmConfig(**options)))
+    return _watch(request, _shared_vm.get(_make_config(request.config, options)))
 
 
 @pytest.fixture
 def boot(request: pytest.FixtureRequest) -> Iterator[Callable[..., Vm]]:
     """Boots a guest for this test alone, from VmConfig's fields."""
     with ExitStack() as guests:
-        yield lambda **options: _watch(request, guests.enter_context(Vm(VmConfig(**options))))
+        yield lambda **options: _watch(
+            request, guests.enter_context(Vm(_make_config(request.config, options)))
+        )
 
 
 def _fail_on_warnings(item: pytest.Item, guest: Vm) -> None:
@@ -97,15 +120,39 @@ def _fail_on_warnings(item: pytest.Item, guest: Vm) -> None:
         pytest.fail("the guest kernel warned:\n" + "\n".join(unexpected), pytrace=False)
 
 
+def _fail_on_findings(guest: Vm) -> None:
+    if guest.is_running and guest.config.check and (found := guest.take_findings()):
+        from amdvi_lab.trace.findings import format_all
+
+        pytest.fail(f"the checker has findings:\n\n{format_all(found)}", pytrace=False)
+
+
+def _keep_evidence(item: pytest.Item, guest: Vm) -> str:
+    shell = [str(CHECKOUT / "scripts/amdvi-lab"), "run", *guest.config.options()]
+    parent = item.config.getoption("vm_keep")
+    try:
+        if parent:
+            parent.mkdir(parents=True, exist_ok=True)
+        name = re.sub(r"\W+", "-", item.name)[:60]
+        folder = Path(tempfile.mkdtemp(prefix=f"amdvi-lab-{name}-", dir=parent)).absolute()
+        lines = [f"kept: {path}" for path in guest.keep(folder)]
+    except (OSError, LabError) as error:
+        lines = [f"could not keep the console and trace: {error}"]
+    return "\n".join([*lines, f"for a shell in the same configuration: {shlex.join(shell)}"])
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     try:
         yield
         for guest in item.stash.get(GUESTS, []):
+            _fail_on_findings(guest)
             _fail_on_warnings(item, guest)
-    except BaseException:
+    except BaseException as error:
         for guest in item.stash.get(GUESTS, []):
             item.add_report_section("call", "guest console", guest.console_excerpt())
+            if isinstance(error, Exception | pytest.fail.Exception):
+                item.add_report_section("call", "guest", _keep_evidence(item, guest))
             # Whatever state it is in, the next test must not inherit it.
             guest.is_running = False
         raise

@@ -11,10 +11,12 @@ import termios
 import tty
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
 from amdvi_lab import build
-from amdvi_lab.errors import Interrupted, LabError
+from amdvi_lab.errors import FINDINGS_STATUS, Interrupted, LabError
 from amdvi_lab.messages import say
+from amdvi_lab.selection import Selection
 from amdvi_lab.vm import Vm, VmConfig
 from amdvi_lab.vm.agent import POLL_SECONDS, Streams
 from amdvi_lab.vm.config import Wiring, command_line
@@ -90,17 +92,43 @@ def _raw_terminal() -> Iterator[None]:
         termios.tcsetattr(0, termios.TCSADRAIN, saved)
 
 
-def run(config: VmConfig, command: Sequence[str], timeout: float | None) -> int:
+def _say_findings(vm: Vm) -> None:
+    from amdvi_lab.trace import findings
+
+    for finding in vm.findings:
+        print(f"\n{findings.format_finding(finding)}", end="\n\n", file=sys.stderr)
+    say(f"checker: {findings.summary(vm.findings)}")
+
+
+def _relay(message: str) -> None:
+    # The terminal may be raw.
+    print(message, end="\r\n" if os.isatty(2) else "\n", file=sys.stderr)
+
+
+def _run_command(vm: Vm, command: Sequence[str]) -> int:
     interactive = not command and os.isatty(0)
+    streams = Streams(_read_input, _writer(1, vm.watch), _writer(2, vm.watch), input_fd=0)
+    if interactive:
+        say("this is the guest's shell; `exit` or Ctrl-] ends the VM")
+        streams.read_input, streams.terminal_size = _read_keys, _terminal_size
+    with _raw_terminal() if interactive else nullcontext():
+        return vm.stream(command or ["sh"], streams)
+
+
+def run(config: VmConfig, command: Sequence[str], timeout: float | None) -> int:
     if config.gdb_port:
         config.validate()
         symbols = shlex.quote(str(config.kernel or build.artifact("vmlinux")))
         say(f"waiting for: gdb {symbols} -ex 'target remote 127.0.0.1:{config.gdb_port}'")
+    if config.check and not config.trace:
+        # Nobody will read the rest, and a long run would fill the disk with it.
+        config = replace(config, trace_filter=Selection(kinds=["finding"]))
 
-    with Vm(config, timeout=timeout, on_qemu_message=lambda m: print(m, file=sys.stderr)) as vm:
-        streams = Streams(_read_input, _writer(1, vm.watch), _writer(2, vm.watch), input_fd=0)
-        if interactive:
-            say("this is the guest's shell; `exit` or Ctrl-] ends the VM")
-            streams.read_input, streams.terminal_size = _read_keys, _terminal_size
-        with _raw_terminal() if interactive else nullcontext():
-            return vm.stream(command or ["sh"], streams)
+    vm = Vm(config, timeout=timeout, on_qemu_message=_relay)
+    try:
+        with vm:
+            status = _run_command(vm, command)
+    finally:
+        if vm.findings:
+            _say_findings(vm)
+    return FINDINGS_STATUS if vm.findings else status

@@ -5,14 +5,14 @@ import re
 
 import pytest
 
-from amdvi_lab.trace import Command, Fault, Opcode, Trace
+from amdvi_lab.trace import Command, Fault, Opcode
 
 PROBE = 0x28
 
 
 @pytest.mark.kernel_warning("IO_PAGE_FAULT")
-def test_demo_passes_and_its_unmap_is_traced(boot, tmp_path):
-    vm = boot(trace=tmp_path / "demo.trace")
+def test_demo_passes_and_its_unmap_is_traced(boot):
+    vm = boot()
     output = vm.run("morsel-demo").text
     assert output.count("\nok ") == 5
     first, last, read_only = (int(n, 16) for n in re.findall(r"0x\w+", output))
@@ -20,10 +20,12 @@ def test_demo_passes_and_its_unmap_is_traced(boot, tmp_path):
     assert f"address={read_only:#x} flags=0x0070" in log
     assert f"address={first:#x} flags=0x0000" in log
 
-    records = list(Trace(tmp_path / "demo.trace"))
+    records = [record for record in vm.trace() if isinstance(record, Command | Fault)]
     refused, unmapped = (r for r in records if isinstance(r, Fault))
     between = records[records.index(refused) + 1 : records.index(unmapped)]
-    assert [r.opcode for r in between if isinstance(r, Command)] == [
+    # Lazy mode may flush the disk's domain at any time.
+    between = [r for r in between if any("morsel" in frame.function for frame in r.stack)]
+    assert [r.opcode for r in between] == [
         Opcode.INVALIDATE_IOMMU_PAGES,
         Opcode.INVALIDATE_IOTLB_PAGES,
         Opcode.COMPLETION_WAIT,

@@ -10,6 +10,7 @@ from amdvi_lab.build import debian
 from amdvi_lab.errors import LostVm
 from amdvi_lab.paths import cache_root, locked, new_directory
 from amdvi_lab.trace import Command, Stage, Step, Trace
+from amdvi_lab.trace.stats import measure
 
 NVME = 0x18
 MODES = {
@@ -90,3 +91,17 @@ def test_perf_events_count_what_the_model_counts(vm):
     counted = {name: int(count) for count, name in re.findall(r"(\d+) (\w+_\w+)", report)}
     assert counted == {event: after[name] - before[name] for event, name in events.items()}
     assert counted["mem_trans_total"] > 1024
+
+
+def test_kernel_without_markers_is_judged_by_the_grace_period(boot, debian_kernel):
+    vm = boot(kernel=debian_kernel, append="iommu.strict=0", check_grace=0.5)
+    read = "dd if=/dev/nvme0n1 of=/dev/null bs=4K count=1 iflag=direct"
+    vm.shell(read)
+    assert vm.take_findings() == []
+    exposure = measure(vm.trace()).checked.exposure
+    assert exposure.exact_windows == 0 < exposure.windows
+
+    vm.inject("drop:1")
+    vm.shell(read)
+    (finding,) = vm.take_findings()
+    assert (finding.verdict, finding.why) == ("overdue", "fault injection dropped it")

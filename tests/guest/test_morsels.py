@@ -20,7 +20,7 @@ def test_mount(vm, case):
 
 
 @pytest.mark.kernel_warning("IO_PAGE_FAULT", "callbacks suppressed")
-@pytest.mark.parametrize("case", cases("dma.c"))
+@pytest.mark.parametrize("case", cases("dma.c") + cases("revoke.c"))
 def test_dma(vm, case):
     run_case(vm, case)
 

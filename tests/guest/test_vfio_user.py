@@ -40,7 +40,7 @@ def test_every_page_of_its_dma_is_in_the_trace(boot, own_server, tmp_path):
     trace = Trace(tmp_path / "trace")
     writes = [r for r in trace if isinstance(r, Translation) and r.device == ACCEL and r.write]
     assert [r.address for r in writes] == list(range(4 << 20, 6 << 20, 4096))
-    assert not trace.header["npcache"]
+    assert not trace.header.npcache
 
 
 def test_death_of_a_users_server_is_reported(boot, own_server):

@@ -4,6 +4,8 @@
 import subprocess
 import sys
 
+from lab import lab
+
 USERS_TESTS = """
 import pytest
 
@@ -20,19 +22,33 @@ def test_expects_its_warning(vm):
 def test_panics(vm):
     vm.shell("echo c >/proc/sysrq-trigger")
 
+@pytest.mark.vm(append="iommu.strict=1", properties=["npcache=off"])
+def test_misses_a_flush(vm):
+    vm.inject("drop:1")
+    vm.shell("dd if=/dev/nvme0n1 of=/dev/null bs=4K count=1 iflag=direct")
+
 @pytest.mark.vm(cpus=1)
 def test_has_its_own_options(vm):
     assert vm.shell("nproc") == "1\\n"
 """
 
 
-def test_warning_or_panic_fails_only_the_test_that_caused_it(tmp_path):
+def test_warning_panic_or_finding_fails_only_the_test_that_caused_it(tmp_path):
     (tmp_path / "test_mine.py").write_text(USERS_TESTS)
-    argv = [sys.executable, "-m", "pytest", "-p", "amdvi_lab.pytest_plugin", "-v"]
+    argv = [sys.executable, "-m", "pytest", "-p", "amdvi_lab.pytest_plugin", "-v", "--vm-keep=kept"]
     report = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True).stdout
     verdicts = [
         line.split()[1] for line in report.splitlines() if line.startswith("test_mine.py::")
     ]
-    assert verdicts == ["FAILED", "PASSED", "PASSED", "FAILED", "PASSED"]
+    assert verdicts == ["FAILED", "PASSED", "PASSED", "FAILED", "FAILED", "PASSED"]
     assert "the guest kernel warned:" in report
     assert "LostVm: the guest kernel panicked" in report
+    assert "FINDING: stale translation left cached" in report
+    assert "run --set=npcache=off --append=iommu.strict=1 --check\n" in report
+
+    kept = {path.name.split("-")[2]: path for path in (tmp_path / "kept").iterdir()}
+    assert set(kept) == {"test_warns", "test_panics", "test_misses_a_flush"}
+    assert "Kernel panic" in (kept["test_panics"] / "console.txt").read_text()
+    trace = kept["test_misses_a_flush"] / "run.trace"
+    assert f"kept: {trace}" in report
+    assert b"nvme_unmap_data drivers/nvme/host/pci.c:" in lab("trace", "check", trace).stdout

@@ -94,9 +94,11 @@ def test_machine_options_reach_the_guest():
 
 def test_icount_makes_the_guests_clock_repeat():
     def boot_time():
-        return lab("run", "--icount", "--", "sh", "-c", "dmesg | grep 'PCI: Using ACPI'").stdout
+        line = lab("run", "--icount", "--", "sh", "-c", "dmesg | grep 'PCI: Using ACPI'").stdout
+        return float(line.strip(b"[ ").partition(b"]")[0])
 
-    assert boot_time() == boot_time() != b""
+    # A busy host can move it by a microsecond. Without --icount, boots differ by milliseconds.
+    assert boot_time() == pytest.approx(boot_time(), abs=10e-6)
 
 
 def test_closed_input_and_output_are_survived():

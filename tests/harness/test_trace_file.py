@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Reading traces: the stored sample of each format version, and files that are not right."""
 
+import random
 from pathlib import Path
 
 import pytest
 
+from amdvi_lab.trace import Trace, TraceError, export, findings, report
+from amdvi_lab.trace import show as words
 from lab import error_line, lab
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -23,13 +26,50 @@ def show(tmp_path):
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.trace")), ids=lambda path: path.stem)
 def test_sample_opens_whole(sample):
     result = lab("trace", "show", sample)
-    assert (result.stdout, result.stderr) == (sample.with_suffix(".txt").read_bytes(), b"")
+    assert (result.stdout, result.returncode) == (sample.with_suffix(".txt").read_bytes(), 0)
+    assert b"warning" not in result.stderr
 
 
-def test_cut_short_reads_to_the_last_whole_record(show):
-    result = show(WHOLE[:-100])
-    assert result.stdout.splitlines() == (SAMPLES / "v1.txt").read_bytes().splitlines()[:-1]
-    assert (result.returncode, b"was cut short" in result.stderr) == (0, True)
+@pytest.mark.parametrize("action", ["show", "stats", "check", "export", "report", "replay"])
+def test_cut_short_is_read_with_a_warning(tmp_path, action):
+    (tmp_path / "trace").write_bytes(WHOLE[: len(WHOLE) // 2])
+    result = lab("trace", action, tmp_path / "trace")
+    assert (result.returncode, bool(result.stdout)) == (0, True)
+    assert b"was cut short" in result.stderr
+
+
+def test_any_cut_leaves_the_whole_records_before_it(tmp_path):
+    everything = list(Trace(SAMPLES / "v1.trace"))
+    counts = []
+    for size in range(Trace(SAMPLES / "v1.trace").start, len(WHOLE), 32):
+        (tmp_path / "trace").write_bytes(WHOLE[:size])
+        trace = Trace(tmp_path / "trace")
+        counts.append(len(records := list(trace)))
+        assert (records, trace.is_complete) == (everything[: len(records)], False)
+    assert sorted(set(counts)) == list(range(len(everything) + 1))
+
+
+@pytest.mark.parametrize("sample", ["v1.trace", "v1-guest.trace"])
+def test_corruption_gives_a_result_or_one_clear_error(tmp_path, sample):
+    rng, whole = random.Random(1), (SAMPLES / sample).read_bytes()
+    refused = 0
+    for _ in range(150 if sample == "v1.trace" else 40):
+        content = bytearray(whole)
+        for _ in range(len(whole) // 2000):
+            content[rng.randrange(len(whole))] = rng.randrange(256)
+        (tmp_path / "trace").write_bytes(content)
+        try:
+            trace = Trace(tmp_path / "trace")
+            report.render(trace)
+            text = findings.format_all(trace.findings())
+            text += "".join(words.format_line(record, stacks=True) for record in trace)
+            assert text.replace("\n", "").isprintable()
+            with (tmp_path / "out").open("wb") as output:
+                for write in export.WRITERS.values():
+                    write(trace, output)
+        except TraceError as error:
+            refused += "\n" not in str(error)
+    assert refused
 
 
 @pytest.mark.parametrize(
@@ -50,7 +90,7 @@ def test_unreadable(show, content, message):
 
 def test_damaged_record(show):
     result = show(WHOLE[:-128] + b"\xee" * 128)
-    assert result.returncode == 125
+    assert (result.returncode, result.stdout) == (125, (SAMPLES / "v1.txt").read_bytes())
     assert result.stderr.decode().endswith(f"damaged record at byte {len(WHOLE) - 128}\n")
 
 

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
+import itertools
 from contextlib import ExitStack, closing
 
 import pytest
 
+from checked import CheckedRig
 from rig import Rig
 
 
@@ -26,3 +28,17 @@ def rig(make_rig):
 @pytest.fixture
 def full_rig(make_rig):
     return make_rig(profile="full")
+
+
+@pytest.fixture
+def make_checked(tmp_path):
+    paths = (tmp_path / f"{number}.trace" for number in itertools.count())
+    with ExitStack() as machines:
+        yield lambda *arguments, **options: machines.enter_context(
+            closing(CheckedRig(next(paths), *arguments, **options))
+        )
+
+
+@pytest.fixture
+def checked(make_checked):
+    return make_checked()

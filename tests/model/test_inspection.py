@@ -139,11 +139,12 @@ def test_trace_file_has_every_kind_of_record(make_rig, tmp_path):
     trace = Trace(tmp_path / "trace")
     records = [record for record in trace if record.time_ns == 5000]
     assert trace.is_complete
-    assert trace.header["caches"]["iotlb"] == {"entries": 64, "ways": 0, "replacement": "lru"}
+    assert vars(trace.header.caches["iotlb"]) == {"entries": 64, "ways": 0, "replacement": "lru"}
     assert (records[0].target, records[0].guest, records[0].table_reads) == (page, True, 5)
     assert [step.stage for step in records[1:6]] == [Stage.GCR3] + [Stage.GUEST] * 4
     assert [describe(r) for r in records if not isinstance(r, Step | Translation)] == [
-        "INVALIDATE_IOMMU_PAGES domain 7 pasid 5 0x1000-0x1fff (4 KiB) GN: dropped 1 translation",
+        "INVALIDATE_IOMMU_PAGES #1 domain 7 pasid 5 0x1000-0x1fff (4 KiB) GN:"
+        " dropped 1 translation",
         "IO_PAGE_FAULT device 00:04.0 domain 7 pasid 5 address 0x5000 flags 0x0025 (GN US RW):"
         " not present (level 1, entry 0x0) [suppressed]",
         "PAGE_REQUEST device 00:04.0 domain 7 pasid 5 read 0x5000 group 1",

@@ -129,6 +129,12 @@ def test_reset(rig):
         ("host-levels=7", "host-levels must be from 4 to 6"),
         ("command-delay-ns=99999999999", "command-delay-ns must be at most 10 seconds"),
         ("dma-translation=off", "dma-translation cannot be turned off"),
+        ("trace-device=5", "trace-device takes devices such as 00:05.0, joined by +, not '5'"),
+        (
+            "inject=strip-pde:1:ats",
+            "cannot inject 'strip-pde:1:ats': only an invalidation of pages has a PDE bit",
+        ),
+        ("check-grace-ns=4000000000000", "check-grace-ns must be at most 3600 seconds"),
         ("trace=/dev/full", "cannot write the trace '/dev/full': No space left on device"),
     ],
 )

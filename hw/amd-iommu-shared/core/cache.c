@@ -21,7 +21,8 @@ struct AviCache {
     uint32_t set_count;
     uint32_t ways;
     GQueue *ages;           /* for each set, oldest first */
-    AviCacheEntry **slots;  /* for each set, @ways of them, the used first */
+    /* For random replacement: for each set, @ways of them, the used first */
+    AviCacheEntry **slots;
     uint64_t victim_state;
 
     AviCacheEntry **buckets;
@@ -36,6 +37,9 @@ struct AviCache {
     /* Which block sizes a lookup has to try */
     uint64_t shifts_in_use;
     uint32_t shift_users[SHIFTS];
+
+    AviCacheWatcher *watcher;
+    void *watcher_opaque;
 };
 
 /* The SplitMix64 finaliser */
@@ -79,15 +83,18 @@ static int compare_with_node(const void *block, const AviTreapNode *node)
     return compare_blocks(block, &entry_of(node)->block);
 }
 
+AviCacheEntry *avi_cache_seek(const AviCache *cache, AviBlock from)
+{
+    return entry_of(avi_treap_lower_bound(&cache->order, &from));
+}
+
 static AviCacheEntry *first_from(const AviCache *cache, uint64_t tag,
                                  uint64_t address)
 {
-    AviBlock key = { tag, address, 0 };
-
-    return entry_of(avi_treap_lower_bound(&cache->order, &key));
+    return avi_cache_seek(cache, (AviBlock) { tag, address, 0 });
 }
 
-static AviCacheEntry *next_entry(const AviCacheEntry *entry)
+AviCacheEntry *avi_cache_next(const AviCacheEntry *entry)
 {
     return entry_of(avi_treap_next(&entry->order));
 }
@@ -147,7 +154,9 @@ AviCache *avi_cache_new(const AviCacheGeometry *geometry, uint64_t seed)
     cache->ways = geometry->ways ? geometry->ways : geometry->entries;
     cache->set_count = geometry->entries ? geometry->entries / cache->ways : 0;
     cache->ages = g_new0(GQueue, cache->set_count);
-    cache->slots = g_new0(AviCacheEntry *, geometry->entries);
+    if (geometry->replacement == AVI_REPLACE_RANDOM) {
+        cache->slots = g_new0(AviCacheEntry *, geometry->entries);
+    }
     cache->victim_state = seed;
     cache->bucket_count = MIN_BUCKETS;
     cache->buckets = g_new0(AviCacheEntry *, MIN_BUCKETS);
@@ -179,6 +188,12 @@ void avi_cache_free(AviCache *cache)
     g_free(cache->slots);
     g_free(cache->buckets);
     g_free(cache);
+}
+
+void avi_cache_watch(AviCache *cache, AviCacheWatcher *watcher, void *opaque)
+{
+    cache->watcher = watcher;
+    cache->watcher_opaque = opaque;
 }
 
 static inline AviCacheEntry *find_exact(const AviCache *cache, AviBlock block)
@@ -236,12 +251,15 @@ AviCacheEntry *avi_cache_lookup(AviCache *cache, uint64_t tag, uint64_t address)
     return entry;
 }
 
-void avi_cache_remove(AviCache *cache, AviCacheEntry *entry)
+static void depart(AviCache *cache, AviCacheEntry *entry, AviDeparture how)
 {
     uint32_t set = set_of(cache, entry->block);
-    AviCacheEntry **slots = slots_of(cache, set);
     AviCacheEntry **link = bucket_of(cache, entry->block);
     GQueue *ages = &cache->ages[set];
+
+    if (cache->watcher) {
+        cache->watcher(entry, how, cache->watcher_opaque);
+    }
 
     while (*link != entry) {
         link = &(*link)->hash_next;
@@ -251,8 +269,12 @@ void avi_cache_remove(AviCache *cache, AviCacheEntry *entry)
     avi_treap_remove(&cache->order, &entry->order);
 
     g_queue_unlink(ages, &entry->age);
-    slots[entry->way] = slots[ages->length];
-    slots[entry->way]->way = entry->way;
+    if (cache->slots) {
+        AviCacheEntry **slots = slots_of(cache, set);
+
+        slots[entry->way] = slots[ages->length];
+        slots[entry->way]->way = entry->way;
+    }
 
     if (!--cache->shift_users[entry->block.shift]) {
         cache->shifts_in_use &= ~AVI_BIT(entry->block.shift);
@@ -263,6 +285,11 @@ void avi_cache_remove(AviCache *cache, AviCacheEntry *entry)
     cache->spares = entry;
 }
 
+void avi_cache_remove(AviCache *cache, AviCacheEntry *entry)
+{
+    depart(cache, entry, AVI_REMOVED);
+}
+
 static void evict(AviCache *cache, uint32_t set)
 {
     AviCacheEntry *victim = g_queue_peek_head(&cache->ages[set]);
@@ -271,7 +298,7 @@ static void evict(AviCache *cache, uint32_t set)
         cache->victim_state += UINT64_C(0x9e3779b97f4a7c15);
         victim = slots_of(cache, set)[mix(cache->victim_state) % cache->ways];
     }
-    avi_cache_remove(cache, victim);
+    depart(cache, victim, AVI_DISPLACED);
     cache->evictions++;
 }
 
@@ -288,7 +315,8 @@ static void grow_buckets(AviCache *cache)
     g_free(cache->buckets);
     cache->bucket_count *= 4;
     cache->buckets = g_new0(AviCacheEntry *, cache->bucket_count);
-    for (AviCacheEntry *e = first_from(cache, 0, 0); e; e = next_entry(e)) {
+    for (AviCacheEntry *e = first_from(cache, 0, 0); e;
+         e = avi_cache_next(e)) {
         hash_link(cache, e);
     }
 }
@@ -306,7 +334,7 @@ AviCacheEntry *avi_cache_insert(AviCache *cache, AviBlock block,
     set = set_of(cache, block);
     entry = find_exact(cache, block);
     if (entry) {
-        avi_cache_remove(cache, entry);
+        depart(cache, entry, AVI_DISPLACED);
     } else if (cache->ages[set].length == cache->ways) {
         evict(cache, set);
     }
@@ -324,7 +352,9 @@ AviCacheEntry *avi_cache_insert(AviCache *cache, AviBlock block,
     };
     hash_link(cache, entry);
     avi_treap_insert(&cache->order, &entry->order, &block);
-    slots_of(cache, set)[entry->way] = entry;
+    if (cache->slots) {
+        slots_of(cache, set)[entry->way] = entry;
+    }
     g_queue_push_tail_link(&cache->ages[set], &entry->age);
 
     cache->shift_users[block.shift]++;
@@ -364,7 +394,7 @@ uint32_t avi_cache_drop_within(AviCache *cache, AviBlock range)
          entry && entry->block.tag == range.tag &&
          entry->block.address <= avi_block_last(range);
          entry = next) {
-        next = next_entry(entry);
+        next = avi_cache_next(entry);
         if (entry->block.shift <= range.shift) {
             avi_cache_remove(cache, entry);
         }
@@ -387,7 +417,7 @@ uint32_t avi_cache_drop_tags(AviCache *cache, uint64_t first, uint64_t last)
 
     for (entry = first_from(cache, first, 0);
          entry && entry->block.tag <= last; entry = next) {
-        next = next_entry(entry);
+        next = avi_cache_next(entry);
         avi_cache_remove(cache, entry);
     }
     return before - cache->size;
@@ -411,8 +441,29 @@ uint64_t avi_cache_evictions(const AviCache *cache)
 void avi_cache_foreach(const AviCache *cache, AviCacheVisitor *visit,
                        void *opaque)
 {
-    for (AviCacheEntry *e = first_from(cache, 0, 0); e; e = next_entry(e)) {
+    for (AviCacheEntry *e = first_from(cache, 0, 0); e;
+         e = avi_cache_next(e)) {
         visit(e, opaque);
+    }
+}
+
+void avi_cache_foreach_overlapping(const AviCache *cache, uint64_t tag,
+                                   uint64_t first, uint64_t last,
+                                   AviCacheVisitor *visit, void *opaque)
+{
+    AviCacheEntry *entry, *next;
+
+    for (uint64_t left = cache->shifts_in_use; left; left &= left - 1) {
+        entry = find_holding(cache, tag, first, left & -left);
+        if (entry && entry->block.address < first) {
+            visit(entry, opaque);
+        }
+    }
+    for (entry = first_from(cache, tag, first);
+         entry && entry->block.tag == tag && entry->block.address <= last;
+         entry = next) {
+        next = avi_cache_next(entry);
+        visit(entry, opaque);
     }
 }
 

@@ -43,6 +43,7 @@ typedef struct AviTarget {
     uint64_t address;
     uint64_t rights;    /* AviRights, ANDed from the root down */
     uint64_t level;     /* of the table, or of the leaf's table */
+    uint64_t path;      /* a bit for each level that gave a directory */
 } AviTarget;
 
 typedef union AviCacheValue {
@@ -55,6 +56,7 @@ struct AviCacheEntry {
     AviBlock block;
     AviCacheValue value;
     bool has_faulted;   /* device table entries: for their SE bit */
+    void *notes;        /* the watcher's */
 
     /* private */
     uint32_t way;
@@ -65,6 +67,15 @@ struct AviCacheEntry {
 
 typedef struct AviCache AviCache;
 typedef void AviCacheVisitor(const AviCacheEntry *entry, void *opaque);
+
+typedef enum AviDeparture {
+    AVI_REMOVED,
+    AVI_DISPLACED,  /* by an insertion */
+} AviDeparture;
+
+/* Called before an entry goes. It must not change that entry's cache. */
+typedef void AviCacheWatcher(AviCacheEntry *entry, AviDeparture how,
+                             void *opaque);
 
 static inline AviBlock avi_block(uint64_t tag, uint64_t address, unsigned shift)
 {
@@ -84,6 +95,7 @@ const char *avi_cache_check_geometry(const AviCacheGeometry *geometry);
 
 AviCache *avi_cache_new(const AviCacheGeometry *geometry, uint64_t seed);
 void avi_cache_free(AviCache *cache);
+void avi_cache_watch(AviCache *cache, AviCacheWatcher *watcher, void *opaque);
 
 /* Returns the smallest entry that holds @address, and counts as a use. */
 AviCacheEntry *avi_cache_lookup(AviCache *cache, uint64_t tag,
@@ -108,9 +120,16 @@ uint32_t avi_cache_drop_all(AviCache *cache);
 uint32_t avi_cache_size(const AviCache *cache);
 uint64_t avi_cache_evictions(const AviCache *cache);
 
-/* By tag and address */
+/* By tag, address and size. Each returns NULL after the last entry. */
+AviCacheEntry *avi_cache_seek(const AviCache *cache, AviBlock from);
+AviCacheEntry *avi_cache_next(const AviCacheEntry *entry);
 void avi_cache_foreach(const AviCache *cache, AviCacheVisitor *visit,
                        void *opaque);
+
+/* @visit may remove the entry that it is given. */
+void avi_cache_foreach_overlapping(const AviCache *cache, uint64_t tag,
+                                   uint64_t first, uint64_t last,
+                                   AviCacheVisitor *visit, void *opaque);
 
 /* In an order that, inserted again, gives the same order of replacement */
 void avi_cache_foreach_by_age(const AviCache *cache, AviCacheVisitor *visit,

@@ -22,6 +22,7 @@ bool avi_config_init(AviConfig *config, const char *profile)
     *config = (AviConfig) {
         .efr = CEZANNE_EFR & (IMPLEMENTED_FLAGS | IMPLEMENTED_SIZES),
         .ats = true,
+        .grace_ns = AVI_DEFAULT_GRACE_NS,
     };
     for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {
         config->caches[id].entries = AVI_DEFAULT_CACHE_ENTRIES;

@@ -21,12 +21,18 @@ typedef enum AviCacheId {
 /* Large, because an eviction would hide a missing flush. */
 #define AVI_DEFAULT_CACHE_ENTRIES   (1u << 20)
 
+/* A hundred times the delay of Linux's lazy mode */
+#define AVI_DEFAULT_GRACE_NS        UINT64_C(1000000000)
+
 typedef struct AviConfig {
     uint64_t efr;
     bool ats;       /* IotlbSup */
     bool npcache;
+    bool record_guest;  /* callers, and the guest's markers */
     bool record_translations;
-    uint64_t seed;  /* for random replacement */
+    bool check;
+    uint64_t grace_ns;  /* for which an unannounced edit may go unflushed */
+    uint64_t seed;      /* for random replacement */
     AviCacheGeometry caches[AVI_CACHE_COUNT];
 } AviConfig;
 

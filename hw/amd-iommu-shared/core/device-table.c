@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
-#include "walk.h"
+#include "check/checker.h"
 
 #define DTE_SIZE    (AVI_DTE_WORDS * sizeof(uint64_t))
 
@@ -46,6 +46,10 @@ bool avi_fetch_dte(AviWalk *walk, uint64_t address)
         walk->source.domain = avi_get(walk->dte[1], AVI_DTE1_DOMAIN);
     }
 
+    if (cached && walk->iommu->checker) {
+        avi_check_use(walk->iommu->checker, walk, cached, address);
+    }
+
     if (interrupt) {
         avi_walk_count(walk, cached ? AVI_COUNT_INTERRUPT_DTE_HITS :
                                       AVI_COUNT_INTERRUPT_DTE_MISSES);
@@ -54,6 +58,24 @@ bool avi_fetch_dte(AviWalk *walk, uint64_t address)
                                       AVI_COUNT_DTE_MISSES);
     }
     return true;
+}
+
+/* Returns false if that entry is not valid. */
+bool avi_peek_dte(AviIommu *iommu, uint16_t device, AviWalk *walk)
+{
+    AviCacheEntry *cached = avi_cache_peek(iommu->caches.of[AVI_CACHE_DEVICE],
+                                           0, device);
+
+    *walk = (AviWalk) { .iommu = iommu, .observing = true };
+    if (cached) {
+        memcpy(walk->dte, cached->value.words, DTE_SIZE);
+    } else {
+        avi_read_dte(iommu, device, walk->dte);
+    }
+    walk->source = (AviSource) {
+        AVI_NO_PASID, device, avi_get(walk->dte[1], AVI_DTE1_DOMAIN)
+    };
+    return walk->dte[0] & AVI_DTE0_V;
 }
 
 bool avi_guest_translation_is_on(const AviWalk *walk)

@@ -60,6 +60,8 @@ typedef enum AviReason {
     AVI_REASON_COUNT,
 } AviReason;
 
+#define AVI_NO_PASID    UINT32_MAX
+
 /* Who asked */
 typedef struct AviSource {
     uint32_t pasid;

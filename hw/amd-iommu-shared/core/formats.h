@@ -119,6 +119,7 @@ static inline uint64_t avi_entry_address(uint64_t table, uint64_t index)
 #define AVI_RING_ENTRY_SIZE     16
 #define AVI_RING_ORDER          AVI_BITS(59, 56)
 #define AVI_RING_MIN_ORDER      8
+#define AVI_RING_MAX_ENTRIES    (1u << 15)
 #define AVI_RING_OFFSET         AVI_BITS(18, 4)
 
 #define AVI_EXCLUSION_ENABLE    AVI_BIT(0)

@@ -28,11 +28,24 @@ static void remember(AviWalk *walk, AviCacheId cache, uint64_t address,
 /* A host-stage fault names the domain and the guest-physical address. */
 static bool host_stage(AviWalk *walk, AviAccess access, AviPage *page)
 {
-    if (avi_host_translate(walk, access, page)) {
-        return true;
+    AviLookup guest_lookup = walk->lookup;
+    AviJournal *journal = walk->journal;
+    bool granted;
+
+    walk->lookup = (AviLookup) { 0 };
+    granted = avi_host_translate(walk, access, page);
+    if (journal && walk->lookup.flags &&
+        journal->nested_count < G_N_ELEMENTS(journal->nested)) {
+        journal->nested[journal->nested_count++] = (AviNestedLookup) {
+            access.address, walk->guest_level, walk->lookup
+        };
     }
-    walk->fault->flags &= ~GUEST_FLAGS;
-    return false;
+    walk->lookup = guest_lookup;
+
+    if (!granted) {
+        walk->fault->flags &= ~GUEST_FLAGS;
+    }
+    return granted;
 }
 
 /* Turns a table's guest-physical @address into a system address. */
@@ -56,12 +69,14 @@ static bool find_root(AviWalk *walk, uint64_t address, uint64_t *root)
                                             0);
     uint64_t table = avi_gcr3_table(walk->dte);
 
-    avi_walk_count(walk, cached ? AVI_COUNT_GCR3_HITS : AVI_COUNT_GCR3_MISSES);
     if (cached) {
+        avi_walk_use(walk, AVI_CACHE_GCR3, cached, address);
         *root = cached->value.target.address;
         return true;
     }
 
+    avi_walk_miss(walk, AVI_CACHE_GCR3, NULL);
+    walk->guest_level = AVI_GCR3_LEVEL;
     for (unsigned level = top; level; level--) {
         uint64_t index = walk->source.pasid >> (AVI_INDEX_BITS * (level - 1));
         AviEntry entry = { avi_entry_address(table, index), 0, level };
@@ -165,7 +180,7 @@ static AviProgress visit(AviWalk *walk, AviAccess access, AviTarget *table,
     unsigned rights;
 
     entry->address = where;
-    entry->level = table->level;
+    entry->level = walk->guest_level = table->level;
     if (!locate(walk, &entry->address, false) ||
         !avi_read_entry(walk, AVI_STAGE_GUEST, entry)) {
         return AVI_FAILED;
@@ -208,12 +223,11 @@ static bool walk_tables(AviWalk *walk, AviAccess access, unsigned levels,
     AviTarget table = { .rights = AVI_ALL_RIGHTS, .level = levels };
 
     avi_walk_count(walk, AVI_COUNT_GUEST_WALKS);
-    walk->iommu->has_guest_entries[walk->source.domain] = true;
     if (cached && avi_allows(cached->value.target.rights, wanted)) {
-        avi_walk_count(walk, AVI_COUNT_PDE_HITS);
+        avi_walk_use(walk, AVI_CACHE_DIRECTORY, cached, access.address);
         table = cached->value.target;
     } else {
-        avi_walk_count(walk, AVI_COUNT_PDE_MISSES);
+        avi_walk_miss(walk, AVI_CACHE_DIRECTORY, cached);
         if (!find_root(walk, access.address, &table.address)) {
             return false;
         }
@@ -256,11 +270,11 @@ bool avi_guest_translate(AviWalk *walk, AviAccess access, AviPage *page)
     if (cached && avi_allows(cached->value.target.rights, wanted)) {
         const AviTarget *leaf = &cached->value.target;
 
-        avi_walk_count(walk, AVI_COUNT_PTE_HITS);
+        avi_walk_use(walk, AVI_CACHE_TRANSLATION, cached, access.address);
         *page = (AviPage) { leaf->address, cached->block.shift, leaf->rights };
         return true;
     }
 
-    avi_walk_count(walk, AVI_COUNT_PTE_MISSES);
+    avi_walk_miss(walk, AVI_CACHE_TRANSLATION, cached);
     return walk_tables(walk, access, levels, page);
 }

@@ -180,11 +180,12 @@ static bool start_from_cache(AviWalk *walk, AviAccess access, AviTarget *table)
                                             access.address);
     unsigned level;
 
-    avi_walk_count(walk, cached ? AVI_COUNT_PDE_HITS : AVI_COUNT_PDE_MISSES);
     if (!cached) {
+        avi_walk_miss(walk, AVI_CACHE_DIRECTORY, NULL);
         return true;
     }
 
+    avi_walk_use(walk, AVI_CACHE_DIRECTORY, cached, access.address);
     *table = cached->value.target;
     level = avi_shift_level(cached->block.shift);
     if (!avi_allows(table->rights, access.need)) {
@@ -235,11 +236,11 @@ bool avi_host_translate(AviWalk *walk, AviAccess access, AviPage *page)
     cached = avi_walk_lookup(walk, AVI_CACHE_TRANSLATION,
                              avi_host_tag(walk->source.domain), access.address);
     if (!cached || must_set_dirty_bit(&cached->value.target, access)) {
-        avi_walk_count(walk, AVI_COUNT_PTE_MISSES);
+        avi_walk_miss(walk, AVI_CACHE_TRANSLATION, cached);
         return walk_tables(walk, access, root, page);
     }
 
-    avi_walk_count(walk, AVI_COUNT_PTE_HITS);
+    avi_walk_use(walk, AVI_CACHE_TRANSLATION, cached, access.address);
     leaf = &cached->value.target;
     if (!avi_allows(leaf->rights, access.need)) {
         return avi_fail_cached(walk, AVI_DENIED, access.address, leaf->level);

@@ -7,6 +7,7 @@
 #ifndef AVI_INSPECT_H
 #define AVI_INSPECT_H
 
+#include "cache-set.h"
 #include "iommu.h"
 
 typedef enum AviStage {
@@ -27,21 +28,6 @@ typedef struct AviPath {
     unsigned length;
     AviStep steps[96];
 } AviPath;
-
-/* The tags of the translation, directory and GCR3 caches */
-#define AVI_TAG_PASID   AVI_BITS(19, 0)
-#define AVI_TAG_GUEST   AVI_BIT(20)
-#define AVI_TAG_DOMAIN  AVI_BITS(36, 21)
-
-static inline uint64_t avi_host_tag(uint16_t domain)
-{
-    return avi_put(AVI_TAG_DOMAIN, domain);
-}
-
-static inline uint64_t avi_guest_tag(uint16_t domain, uint32_t pasid)
-{
-    return avi_host_tag(domain) | AVI_TAG_GUEST | avi_put(AVI_TAG_PASID, pasid);
-}
 
 static inline unsigned avi_guest_rights(uint64_t entry)
 {

@@ -8,7 +8,7 @@
 #define AVI_INTERNAL_H
 
 #include <string.h>
-#include "iommu.h"
+#include "inspect.h"
 
 /* As on the Ryzen parts whose boot logs are public */
 #define AVI_PC_BANKS    2
@@ -48,16 +48,40 @@ typedef struct AviState {
     uint64_t totals[AVI_COUNTER_COUNT];
 } AviState;
 
+/* A host translation within a guest's */
+typedef struct AviNestedLookup {
+    uint64_t address;
+    unsigned guest_level;
+    AviLookup lookup;
+} AviNestedLookup;
+
+/* What is recorded of one request */
+typedef struct AviJournal {
+    AviPath path;
+    unsigned nested_count;
+    AviNestedLookup nested[32];
+} AviJournal;
+
+typedef struct AviChecker AviChecker;
+
 struct AviIommu {
     AviConfig config;
     const AviHost *host;
     void *opaque;
 
     AviState state;
-    AviCache *caches[AVI_CACHE_COUNT];
+    AviCacheSet caches;
     uint64_t counted_sources;   /* a bit for each AviCounter */
-    /* False only if the domain has no guest entry in any cache */
-    bool has_guest_entries[UINT16_MAX + 1];
+
+    /* None of the rest is saved. */
+    AviChecker *checker;        /* NULL unless configured */
+    AviInjectionPlan injection;
+    GQueue delayed_commands;
+
+    AviCaller *callers;         /* for each slot of the ring, if recorded */
+    GHashTable *stacks;         /* those that have been recorded */
+    AviJournal journal;
+    uint64_t recorded_totals[AVI_RECORDED_COUNTERS];
 };
 
 static inline bool avi_has(const AviIommu *iommu, uint64_t efr_flag)
@@ -88,15 +112,28 @@ static inline uint64_t avi_ring_address(const AviRing *ring, uint64_t offset)
     return (ring->base & AVI_ADDRESS) + avi_ring_wrap(ring, offset);
 }
 
-static inline AviRecord avi_record(AviRecordKind kind, const AviSource *source)
+/* iommu.c: before the state is replaced */
+void avi_forget_everything(AviIommu *iommu);
+
+/* tracer.c */
+AviRecord avi_record(AviIommu *iommu, AviRecordKind kind,
+                     const AviSource *source);
+void avi_emit_payload(AviIommu *iommu, AviRecord *record, const void *data,
+                      size_t size);
+void avi_emit_simple(AviIommu *iommu, AviRecordKind kind);
+void avi_restart_counters(AviIommu *iommu);
+
+static inline void avi_emit(AviIommu *iommu, const AviRecord *record)
 {
-    return (AviRecord) {
-        .kind = kind,
-        .device = source->device,
-        .domain = source->domain,
-        .pasid = source->pasid,
-    };
+    iommu->host->record(iommu->opaque, record);
 }
+
+/* stacks.c */
+GHashTable *avi_new_stack_table(void);
+AviCaller avi_current_caller(AviIommu *iommu);
+
+/* markers.c */
+uint64_t avi_marker_register(const AviIommu *iommu);
 
 /* registers.c: changes the status and sends the interrupts that follow */
 void avi_set_status(AviIommu *iommu, uint64_t set, uint64_t clear);

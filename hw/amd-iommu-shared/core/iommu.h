@@ -16,9 +16,10 @@
 #include "counters.h"
 #include "fault.h"
 #include "formats.h"
+#include "inject.h"
 #include "record.h"
 
-#define AVI_NO_PASID    UINT32_MAX
+#define AVI_NEVER   UINT64_MAX
 
 typedef struct AviIommu AviIommu;
 
@@ -93,6 +94,14 @@ typedef struct AviPageRequest {
     bool execute;
 } AviPageRequest;
 
+/* What it takes to follow a CPU's frame pointers */
+typedef struct AviRegisters {
+    uint64_t ip;
+    uint64_t bp;
+    uint64_t cr3;
+    unsigned levels;
+} AviRegisters;
+
 typedef struct AviHost {
     /*
      * System RAM, in aligned quadwords that are each accessed atomically and
@@ -117,8 +126,15 @@ typedef struct AviHost {
     void (*page_response)(void *opaque, uint16_t device, uint32_t pasid,
                           uint16_t group, unsigned code);
 
-    /* The host fills in the time and the CPU. */
-    void (*record)(void *opaque, AviRecord *record);
+    void (*record)(void *opaque, const AviRecord *record);
+    uint64_t (*now)(void *opaque);
+    /* Of the CPU whose instruction led here; AVI_NO_CPU and false if none */
+    uint16_t (*cpu)(void *opaque);
+    bool (*registers)(void *opaque, AviRegisters *registers);
+
+    /* For the checker. avi_translate() never calls the first. */
+    bool (*has_ats_enabled)(void *opaque, uint16_t device);
+    void (*found)(void *opaque, const char *headline);
 } AviHost;
 
 /* Each cache in @config must have passed avi_cache_check_geometry(). */
@@ -139,6 +155,13 @@ bool avi_command_is_waiting(const AviIommu *iommu);
 /* Runs the command at the ring's head, which must be waiting. */
 void avi_run_command(AviIommu *iommu);
 
+/* When to call avi_tick(), or AVI_NEVER. Running a command can change it. */
+uint64_t avi_next_tick(const AviIommu *iommu);
+void avi_tick(AviIommu *iommu);
+
+/* Returns the plan that it replaces. */
+AviInjectionPlan avi_inject(AviIommu *iommu, AviInjectionPlan plan);
+
 /*
  * Neither of these logs its fault, because emulators also translate to look
  * ahead. Call avi_report_fault() when the access is really made.
@@ -154,6 +177,9 @@ void avi_request_page(AviIommu *iommu, const AviPageRequest *request);
 
 uint64_t avi_counter(const AviIommu *iommu, AviCounter counter);
 const AviCache *avi_cache(const AviIommu *iommu, AviCacheId cache);
+
+/* Records what each counter has gained since the last call. */
+void avi_record_counters(AviIommu *iommu);
 
 /* Registers, counters and caches. Loading returns NULL, or why it cannot. */
 GBytes *avi_save(const AviIommu *iommu);

@@ -51,7 +51,7 @@ static bool is_suppressed(AviIommu *iommu, const AviFault *fault)
         return fault->never_log;
     }
 
-    dte = avi_cache_peek(iommu->caches[AVI_CACHE_DEVICE], 0,
+    dte = avi_cache_peek(iommu->caches.of[AVI_CACHE_DEVICE], 0,
                          fault->source.device);
     repeated = dte && dte->has_faulted;
     if (dte) {
@@ -78,7 +78,7 @@ static void latch_hardware_error(AviIommu *iommu, const uint64_t event[2])
 
 void avi_report_fault(AviIommu *iommu, const AviFault *fault)
 {
-    AviRecord record = avi_record(AVI_RECORD_FAULT, &fault->source);
+    AviRecord record = avi_record(iommu, AVI_RECORD_FAULT, &fault->source);
     AviLogResult result = AVI_LOG_SUPPRESSED;
     uint64_t event[2];
 
@@ -98,13 +98,17 @@ void avi_report_fault(AviIommu *iommu, const AviFault *fault)
 
     record.code = avi_get(event[0], AVI_EVENT0_CODE);
     record.flags = avi_get(event[0], AVI_EVENT0_FLAGS);
+    if (record.code == AVI_ILLEGAL_COMMAND_ERROR ||
+        record.code == AVI_COMMAND_HARDWARE_ERROR) {
+        record.flags |= AVI_NAMES_NO_DEVICE | AVI_NAMES_NO_DOMAIN;
+    }
     record.address = fault->address;
     record.level = fault->level;
     record.fault.reason = fault->reason;
     record.fault.entry = fault->entry;
     record.fault.cached = fault->cached;
     record.fault.log_result = result;
-    iommu->host->record(iommu->opaque, &record);
+    avi_emit(iommu, &record);
 }
 
 static bool check_page_request(AviWalk *walk, uint64_t address)
@@ -160,12 +164,12 @@ void avi_request_page(AviIommu *iommu, const AviPageRequest *request)
     }
 
     avi_walk_count(&walk, AVI_COUNT_PAGE_REQUESTS);
-    record = avi_record(AVI_RECORD_PAGE_REQUEST, &walk.source);
+    record = avi_record(iommu, AVI_RECORD_PAGE_REQUEST, &walk.source);
     record.address = entry[1];
     record.shift = AVI_PAGE_SHIFT;
     record.page_request.raw[0] = entry[0];
     record.page_request.raw[1] = entry[1];
     record.page_request.log_result = append(iommu, &iommu->state.page_requests,
                                             &ppr_bits, entry);
-    iommu->host->record(iommu->opaque, &record);
+    avi_emit(iommu, &record);
 }

@@ -13,12 +13,14 @@ core = declare_dependency(
   link_with: static_library('core', sources, 'tests/machine.c', dependencies: glib),
   dependencies: glib)
 
-foreach name : ['cache', 'inspect', 'state', 'walk']
+foreach name : ['cache', 'check', 'inspect', 'replay', 'state', 'trace', 'walk']
   test(name, executable('test-' + name, 'tests/test-' + name + '.c', dependencies: core),
        protocol: 'tap')
 endforeach
 
-executable('bench-cache', 'tests/bench-cache.c', dependencies: core)
+foreach name : ['bench-cache', 'replay-trace']
+  executable(name, 'tools' / name + '.c', dependencies: core)
+endforeach
 
 # Configure with -Dc_args=-fsanitize=fuzzer-no-link, so that the core is instrumented too.
 if meson.get_compiler('c').get_id() == 'clang'

@@ -11,6 +11,7 @@
 #define AVI_RECORD_H
 
 #include "config.h"
+#include "counters.h"
 
 #define AVI_TRACE_VERSION   1
 #define AVI_RECORD_SIZE     64
@@ -23,8 +24,73 @@ typedef enum AviRecordKind {
     AVI_RECORD_FAULT,
     AVI_RECORD_PAGE_REQUEST,
     AVI_RECORD_TRANSLATION,
-    AVI_RECORD_STEP,        /* an entry that the translation before it read */
+
+    /* These four belong to the record before them. */
+    AVI_RECORD_STEP,        /* an entry that a translation read */
+    AVI_RECORD_NESTED_LOOKUP,
+    AVI_RECORD_WINDOW,      /* what the checker saw of a command's victims */
+    AVI_RECORD_PAYLOAD,
+
+    AVI_RECORD_MARKER,
+    AVI_RECORD_STACK,
+    AVI_RECORD_FINDING,
+    AVI_RECORD_REPEAT,      /* of a finding */
+    AVI_RECORD_COUNTER,
+    AVI_RECORD_RESTORE,
+    AVI_RECORD_SYMBOL,      /* only the harness writes these */
 } AviRecordKind;
+
+/* In the flags of any record */
+#define AVI_NAMES_NO_DOMAIN (1u << 14)
+#define AVI_NAMES_NO_DEVICE (1u << 15)
+
+#define AVI_PAYLOAD_OFFSET  8
+#define AVI_PAYLOAD_BYTES   (AVI_RECORD_SIZE - AVI_PAYLOAD_OFFSET)
+
+/* The model's counters, then each cache's evictions */
+#define AVI_RECORDED_COUNTERS   (AVI_COUNTER_COUNT + AVI_CACHE_COUNT)
+
+/* Where the guest was. A stack record gives the number's meaning. */
+typedef struct AviCaller {
+    uint32_t stack;     /* 0 if unknown */
+    uint16_t cpu;
+} AviCaller;
+
+/* What one stage of a translation did with the caches; enough to replay it */
+typedef struct AviLookup {
+    uint8_t shift;      /* of the page, or 0 if there was none to cache */
+    uint8_t path;       /* a bit for each level that has a directory for it */
+    uint8_t flags;
+} AviLookup;
+
+enum {
+    AVI_LOOKUP_MADE = 1 << 0,
+    AVI_LOOKUP_PAGE_HIT = 1 << 1,
+    AVI_LOOKUP_DIRECTORY_HIT = 1 << 2,
+    AVI_LOOKUP_ROOT_HIT = 1 << 3,
+    /* Cached, but without a right or the dirty bit, so walked again */
+    AVI_LOOKUP_PAGE_UNFIT = 1 << 4,
+    AVI_LOOKUP_DIRECTORY_UNFIT = 1 << 5,
+    AVI_LOOKUP_HAS_ROOT = 1 << 6,
+};
+
+/* The guest level of a nested lookup that is for the GCR3 table */
+#define AVI_GCR3_LEVEL  (AVI_GUEST_MAX_LEVELS + 1)
+
+static inline uint64_t avi_pack_lookup(AviLookup lookup)
+{
+    return lookup.shift | lookup.path << 8 | lookup.flags << 16;
+}
+
+static inline AviLookup avi_unpack_lookup(uint64_t word)
+{
+    return (AviLookup) { word, word >> 8, word >> 16 };
+}
+
+static inline uint64_t avi_halves(uint32_t low, uint32_t high)
+{
+    return (uint64_t)high << 32 | low;
+}
 
 /* What became of an event or a page request */
 typedef enum AviLogResult {
@@ -44,7 +110,7 @@ enum {
 
 typedef struct AviRecord {
     uint8_t kind;
-    uint8_t code;   /* opcode, event code, AviRequestKind or AviStage */
+    uint8_t code;   /* which one of its kind: an opcode, for example */
     uint16_t flags;
     uint16_t device;
     uint16_t domain;
@@ -59,8 +125,8 @@ typedef struct AviRecord {
         uint64_t words[4];
         struct {
             uint64_t raw[2];
-            uint64_t dropped_translations;
-            uint64_t dropped_others;    /* directories in the low half */
+            uint64_t pages_and_directories; /* that it dropped */
+            uint64_t others_and_stack;
         } command;
         struct {
             uint64_t reason;
@@ -76,16 +142,34 @@ typedef struct AviRecord {
             uint64_t target;
             uint64_t rights;
             uint64_t table_reads;
+            uint64_t lookup;
         } translation;
         struct {
             uint64_t entry;
         } step;
+        struct {
+            uint64_t live_pages_and_directories;
+            uint64_t stale_entries_and_uses;
+            uint64_t at_least;  /* nanoseconds, for the longest */
+            uint64_t at_most;
+        } window;
+        struct {
+            uint64_t last;
+            uint64_t target;
+            uint64_t stack;
+        } marker;
+        struct {
+            uint64_t number;    /* of a stack or finding; a counter's gain */
+            uint64_t unused[2];
+            uint64_t payload_size;  /* here in every record that has one */
+        } other;
     };
 } AviRecord;
 
 /* Everything that precedes the first record in a file */
-GBytes *avi_trace_header(const AviConfig *config);
+GBytes *avi_trace_header(const AviConfig *config, bool filtered);
 void avi_encode_record(const AviRecord *record, uint8_t out[AVI_RECORD_SIZE]);
+AviRecord avi_decode_record(const uint8_t in[AVI_RECORD_SIZE]);
 
 const char *avi_command_name(unsigned opcode);
 

@@ -4,7 +4,8 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
-#include "internal.h"
+#include "commands.h"
+#include "markers.h"
 
 #define EVENT_INTERRUPTS    (AVI_STATUS_EVENT_INT | AVI_STATUS_EVENT_OVERFLOW)
 #define PPR_INTERRUPTS      (AVI_STATUS_PPR_INT | AVI_STATUS_PPR_OVERFLOW)
@@ -163,6 +164,9 @@ static void register_written(AviIommu *iommu, uint64_t offset, uint64_t old)
     case AVI_REG_CONTROL:
         control_written(iommu, old);
         break;
+    case AVI_REG_COMMAND_TAIL:
+        avi_commands_queued(iommu, old);
+        break;
     case AVI_REG_COMMAND_BASE:
         state->commands.head = state->commands.tail = 0;
         break;
@@ -218,6 +222,8 @@ bool avi_read_register(AviIommu *iommu, uint64_t offset, unsigned size,
     } else if (aligned == AVI_REG_PC_CONFIG && avi_has(iommu, AVI_EFR_PC)) {
         word = avi_put(AVI_PC_CONFIG_BANKS, AVI_PC_BANKS) |
                avi_put(AVI_PC_CONFIG_COUNTERS, AVI_PC_PER_BANK);
+    } else if (aligned == AVI_REG_MARKERS) {
+        word = avi_marker_register(iommu);
     } else {
         *value = 0;
         return false;

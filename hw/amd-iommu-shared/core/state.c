@@ -8,7 +8,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
-#include "walk.h"
+#include "check/checker.h"
 
 #define STATE_VERSION   1
 
@@ -92,10 +92,10 @@ GBytes *avi_save(const AviIommu *iommu)
     put_words(out, &config, sizeof(config));
     put_words(out, &iommu->state, sizeof(iommu->state));
     for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {
-        uint64_t count = avi_cache_size(iommu->caches[id]);
+        uint64_t count = avi_cache_size(iommu->caches.of[id]);
 
         put_words(out, &count, sizeof(count));
-        avi_cache_foreach_by_age(iommu->caches[id], put_entry, out);
+        avi_cache_foreach_by_age(iommu->caches.of[id], put_entry, out);
     }
     return g_byte_array_free_to_bytes(out);
 }
@@ -116,7 +116,6 @@ static bool load_cache(AviIommu *iommu, AviCacheId id, Reader *in)
 {
     uint64_t count;
 
-    avi_cache_drop_all(iommu->caches[id]);
     if (!get_words(in, &count, sizeof(count)) ||
         count > iommu->config.caches[id].entries) {
         return false;
@@ -124,17 +123,18 @@ static bool load_cache(AviIommu *iommu, AviCacheId id, Reader *in)
 
     while (count--) {
         SavedEntry saved;
-        AviBlock block;
+        AviCacheEntry *entry;
 
         if (!get_words(in, &saved, sizeof(saved)) ||
             !is_plausible(id, &saved)) {
             return false;
         }
-        block = avi_block(saved.tag, saved.address, saved.shift);
-        avi_cache_insert(iommu->caches[id], block, &saved.value)->has_faulted =
-            saved.has_faulted;
-        if (block.tag & AVI_TAG_GUEST) {
-            iommu->has_guest_entries[avi_get(block.tag, AVI_TAG_DOMAIN)] = true;
+        entry = avi_caches_insert(&iommu->caches, id,
+                                  avi_block(saved.tag, saved.address,
+                                            saved.shift), &saved.value);
+        entry->has_faulted = saved.has_faulted;
+        if (iommu->checker) {
+            avi_check_restored(iommu->checker, id, entry);
         }
     }
     return true;
@@ -169,8 +169,11 @@ const char *avi_load(AviIommu *iommu, const void *data, size_t size)
         return "the state was saved with other features or cache sizes";
     }
 
+    avi_forget_everything(iommu);
     iommu->state = state;
     avi_update_counted_sources(iommu);
+    avi_restart_counters(iommu);
+    avi_emit_simple(iommu, AVI_RECORD_RESTORE);
     for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {
         if (!load_cache(iommu, id, &in)) {
             return damaged;

@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
-#include "walk.h"
+#include "check/checker.h"
 
 static bool in_interrupt_range(uint64_t address)
 {
@@ -233,62 +233,75 @@ static void record_translation(const AviWalk *walk, const AviRequest *request,
                                const AviPage *page)
 {
     AviIommu *iommu = walk->iommu;
-    AviRecord record = avi_record(AVI_RECORD_TRANSLATION, &walk->source);
+    const AviJournal *journal = walk->journal;
+    const AviRecord blank = avi_record(iommu, AVI_RECORD_TRANSLATION,
+                                       &walk->source);
+    AviRecord record = blank;
 
     record.code = request->kind;
     record.address = request->address;
     record.flags = (request->write ? AVI_TRANSLATION_WRITE : 0) |
                    (walk->flags & AVI_FLAG_GN ? AVI_TRANSLATION_GUEST : 0) |
                    (page ? 0 : AVI_TRANSLATION_FAULTED);
-    record.translation.table_reads = walk->path->length;
+    record.translation.table_reads = journal->path.length;
+    record.translation.lookup = avi_pack_lookup(walk->lookup);
     if (page) {
         record.shift = page->shift;
         record.translation.target = avi_page_address(page, request->address);
         record.translation.rights = page->rights;
     }
-    iommu->host->record(iommu->opaque, &record);
+    avi_emit(iommu, &record);
 
-    for (unsigned i = 0; i < walk->path->length; i++) {
-        const AviStep *step = &walk->path->steps[i];
+    for (unsigned i = 0; i < journal->path.length; i++) {
+        const AviStep *step = &journal->path.steps[i];
 
-        record = avi_record(AVI_RECORD_STEP, &walk->source);
+        record = blank;
+        record.kind = AVI_RECORD_STEP;
         record.code = step->stage;
         record.level = step->level;
         record.address = step->address;
         record.step.entry = step->entry;
-        iommu->host->record(iommu->opaque, &record);
+        avi_emit(iommu, &record);
     }
-}
+    for (unsigned i = 0; i < journal->nested_count; i++) {
+        const AviNestedLookup *nested = &journal->nested[i];
 
-static AviOutcome translate(AviWalk *walk, const AviRequest *request,
-                            AviPage *page)
-{
-    AviOutcome outcome = avi_walk_request(walk, request, page);
-
-    if (outcome == AVI_IS_INTERRUPT ||
-        !avi_enabled(walk->iommu, AVI_CONTROL_IOMMU_EN)) {
-        return outcome;
+        record = blank;
+        record.kind = AVI_RECORD_NESTED_LOOKUP;
+        record.level = nested->guest_level;
+        record.address = nested->address;
+        record.translation.lookup = avi_pack_lookup(nested->lookup);
+        avi_emit(iommu, &record);
     }
-
-    avi_walk_count(walk, is_ats(request) ? AVI_COUNT_ATS_REQUESTS :
-                                           AVI_COUNT_REQUESTS);
-    if (walk->path) {
-        record_translation(walk, request, outcome == AVI_GRANTED ? page : NULL);
-    }
-    return outcome;
 }
 
 AviOutcome avi_translate(AviIommu *iommu, const AviRequest *request,
                          AviPage *page, AviFault *fault)
 {
     AviWalk walk = { .iommu = iommu, .fault = fault };
+    AviOutcome outcome;
 
     if (iommu->config.record_translations) {
-        /* Here only: it is large, and QEMU's build zeroes every local. */
-        AviPath path = { .length = 0 };
-
-        walk.path = &path;
-        return translate(&walk, request, page);
+        walk.journal = &iommu->journal;
+        walk.path = &walk.journal->path;
+        walk.journal->nested_count = walk.path->length = 0;
     }
-    return translate(&walk, request, page);
+    outcome = avi_walk_request(&walk, request, page);
+    if (outcome == AVI_IS_INTERRUPT ||
+        !avi_enabled(iommu, AVI_CONTROL_IOMMU_EN)) {
+        return outcome;
+    }
+
+    avi_walk_count(&walk, is_ats(request) ? AVI_COUNT_ATS_REQUESTS :
+                                            AVI_COUNT_REQUESTS);
+    if (outcome != AVI_GRANTED) {
+        page = NULL;
+    }
+    if (walk.journal) {
+        record_translation(&walk, request, page);
+    }
+    if (iommu->checker) {
+        avi_check_request(iommu->checker, &walk, request, page);
+    }
+    return outcome;
 }

@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
-#include "walk.h"
+#include "check/checker.h"
 
 /* How often an accessed or dirty update may lose to a CPU before it fails */
 #define UPDATE_TRIES 64
@@ -110,13 +110,86 @@ AviCacheEntry *avi_walk_lookup(AviWalk *walk, AviCacheId cache, uint64_t tag,
     if (walk->observing) {
         return NULL;
     }
-    return avi_cache_lookup(walk->iommu->caches[cache], tag, address);
+    return avi_cache_lookup(walk->iommu->caches.of[cache], tag, address);
+}
+
+static const struct {
+    AviCounter hits;
+    AviCounter misses;
+    uint8_t hit;
+    uint8_t unfit;
+} outcomes[AVI_CACHE_COUNT] = {
+    [AVI_CACHE_TRANSLATION] = {
+        AVI_COUNT_PTE_HITS, AVI_COUNT_PTE_MISSES, AVI_LOOKUP_PAGE_HIT,
+        AVI_LOOKUP_PAGE_UNFIT
+    },
+    [AVI_CACHE_DIRECTORY] = {
+        AVI_COUNT_PDE_HITS, AVI_COUNT_PDE_MISSES, AVI_LOOKUP_DIRECTORY_HIT,
+        AVI_LOOKUP_DIRECTORY_UNFIT
+    },
+    [AVI_CACHE_GCR3] = {
+        AVI_COUNT_GCR3_HITS, AVI_COUNT_GCR3_MISSES, AVI_LOOKUP_ROOT_HIT
+    },
+};
+
+/* The request goes by this translation, directory or GCR3 @entry. */
+void avi_walk_use(AviWalk *walk, AviCacheId cache, AviCacheEntry *entry,
+                  uint64_t address)
+{
+    avi_walk_count(walk, outcomes[cache].hits);
+    walk->lookup.flags |= AVI_LOOKUP_MADE | AVI_LOOKUP_HAS_ROOT |
+                          outcomes[cache].hit;
+    walk->lookup.path = entry->value.target.path;
+    if (cache == AVI_CACHE_TRANSLATION) {
+        walk->lookup.shift = entry->block.shift;
+    }
+    if (walk->iommu->checker) {
+        avi_check_use(walk->iommu->checker, walk, entry, address);
+    }
+}
+
+/* It has found no such entry, or only one that is @unfit for this access. */
+void avi_walk_miss(AviWalk *walk, AviCacheId cache, const AviCacheEntry *unfit)
+{
+    avi_walk_count(walk, outcomes[cache].misses);
+    walk->lookup.flags |= AVI_LOOKUP_MADE | (unfit ? outcomes[cache].unfit : 0);
+}
+
+static void offer(AviCatch *catch, AviCacheId cache, AviBlock block,
+                  const AviCacheValue *value)
+{
+    if (cache == catch->cache && block.tag == catch->block.tag &&
+        (cache != AVI_CACHE_DIRECTORY || block.shift == catch->block.shift)) {
+        *catch = (AviCatch) { cache, block, true, *value };
+    }
 }
 
 void avi_walk_remember(AviWalk *walk, AviCacheId cache, AviBlock block,
                        AviCacheValue value)
 {
-    if (!walk->observing) {
-        avi_cache_insert(walk->iommu->caches[cache], block, &value);
+    AviIommu *iommu = walk->iommu;
+    AviLookup *lookup = &walk->lookup;
+    AviCacheEntry *entry;
+
+    if (walk->observing) {
+        if (walk->catch) {
+            offer(walk->catch, cache, block, &value);
+        }
+        return;
+    }
+
+    if (cache == AVI_CACHE_TRANSLATION) {
+        lookup->shift = block.shift;
+        value.target.path = lookup->path;
+    } else if (cache == AVI_CACHE_DIRECTORY) {
+        lookup->path |= AVI_BIT(avi_shift_level(block.shift));
+        value.target.path = lookup->path;
+    } else if (cache == AVI_CACHE_GCR3) {
+        lookup->flags |= AVI_LOOKUP_HAS_ROOT;
+    }
+
+    entry = avi_caches_insert(&iommu->caches, cache, block, &value);
+    if (entry && iommu->checker) {
+        avi_check_cached(iommu->checker, walk, cache, entry);
     }
 }

@@ -7,10 +7,17 @@
 #ifndef AVI_WALK_H
 #define AVI_WALK_H
 
-#include "inspect.h"
 #include "internal.h"
 
 #define AVI_ALL_RIGHTS  (AVI_READ | AVI_WRITE | AVI_USER | AVI_EXECUTE)
+
+/* Catches the entry that a cache would have got from an observing walk. */
+typedef struct AviCatch {
+    AviCacheId cache;
+    AviBlock block;     /* set the tag, and for a directory the size */
+    bool caught;
+    AviCacheValue value;
+} AviCatch;
 
 typedef struct AviWalk {
     AviIommu *iommu;
@@ -20,8 +27,16 @@ typedef struct AviWalk {
 
     /* Use no cache, count nothing and write nothing. */
     bool observing;
-    AviPath *path;      /* optional */
     AviFault *fault;
+
+    /* Of the stage that is under way, and the guest level that it serves */
+    AviLookup lookup;
+    unsigned guest_level;
+
+    /* Optional */
+    AviPath *path;
+    AviJournal *journal;
+    AviCatch *catch;
 } AviWalk;
 
 /* What one stage of translation is asked for */
@@ -74,11 +89,16 @@ bool avi_descend(AviWalk *walk, AviVisit *visit, AviAccess access,
                  AviTarget table, AviPage *page);
 AviCacheEntry *avi_walk_lookup(AviWalk *walk, AviCacheId cache, uint64_t tag,
                                uint64_t address);
+void avi_walk_use(AviWalk *walk, AviCacheId cache, AviCacheEntry *entry,
+                  uint64_t address);
+void avi_walk_miss(AviWalk *walk, AviCacheId cache, const AviCacheEntry *unfit);
 void avi_walk_remember(AviWalk *walk, AviCacheId cache, AviBlock block,
                        AviCacheValue value);
 
 /* device-table.c: fills in walk->dte and the domain, whether or not legal */
 bool avi_fetch_dte(AviWalk *walk, uint64_t address);
+/* Starts an observing walk from the entry that @device's requests would see. */
+bool avi_peek_dte(AviIommu *iommu, uint16_t device, AviWalk *walk);
 bool avi_check_dte(AviWalk *walk, uint64_t address);
 bool avi_guest_translation_is_on(const AviWalk *walk);
 bool avi_dte_has_giov(const AviWalk *walk);

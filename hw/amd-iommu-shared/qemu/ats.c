@@ -66,6 +66,14 @@ static AviEndpoint *find_listening(AviDevice *s, uint16_t device)
     return NULL;
 }
 
+bool avi_has_ats_enabled(AviDevice *s, uint16_t device)
+{
+    AviEndpoint *endpoint = find_listening(s, device);
+    PCIDevice *pci = endpoint ? endpoint->bus->devices[endpoint->devfn] : NULL;
+
+    return pci && pcie_ats_enabled(pci);
+}
+
 void avi_send_invalidation(AviDevice *s, uint16_t device, uint32_t pasid,
                            AviBlock range)
 {

@@ -11,6 +11,7 @@
 #include "migration/vmstate.h"
 #include "system/address-spaces.h"
 #include "system/kvm.h"
+#include "system/system.h"
 #include "hw/i386/pc.h"
 #include "kvm/kvm_i386.h"
 #include "device.h"
@@ -22,7 +23,27 @@
 #define IVHD_10_PREFETCH    AVI_BIT(6)
 #define IVHD_10_PPR         AVI_BIT(7)
 
-/* Call with the lock held. */
+AviDevice *avi_find_device(Error **errp)
+{
+    Object *iommu = object_dynamic_cast(OBJECT(x86_iommu_get_default()),
+                                        TYPE_AMD_IOMMU_SHARED);
+
+    if (!iommu) {
+        error_setg(errp, "This machine has no " TYPE_AMD_IOMMU_SHARED);
+    }
+    return AMD_IOMMU_SHARED(iommu);
+}
+
+/* Call this and the next with the lock held. */
+static void schedule_tick(AviDevice *s)
+{
+    uint64_t when = avi_next_tick(s->core);
+
+    if (when != AVI_NEVER && when != timer_expire_time_ns(s->tick_timer)) {
+        timer_mod(s->tick_timer, when);
+    }
+}
+
 static void advance_commands(AviDevice *s)
 {
     uint64_t delay = s->properties.command_delay_ns;
@@ -36,6 +57,16 @@ static void advance_commands(AviDevice *s)
         timer_mod(s->command_timer,
                   qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + delay);
     }
+    schedule_tick(s);
+}
+
+static void tick(void *opaque)
+{
+    AviDevice *s = opaque;
+
+    QEMU_LOCK_GUARD(&s->lock);
+    avi_tick(s->core);
+    schedule_tick(s);
 }
 
 static void command_timer_expired(void *opaque)
@@ -114,6 +145,15 @@ static void describe_for_ivrs(X86IOMMUState *iommu, X86IOMMUIvrs *ivrs)
     };
 }
 
+static void at_exit(Notifier *notifier, void *data)
+{
+    AviDevice *s = container_of(notifier, AviDevice, at_exit);
+
+    QEMU_LOCK_GUARD(&s->lock);
+    avi_end_checking(s);
+    avi_close_recorder(s);
+}
+
 static void realize(DeviceState *dev, Error **errp)
 {
     AviDevice *s = AMD_IOMMU_SHARED(dev);
@@ -123,7 +163,7 @@ static void realize(DeviceState *dev, Error **errp)
         error_setg(errp, "dma-translation cannot be turned off");
         return;
     }
-    if (!avi_resolve_properties(&s->properties, &s->config, errp)) {
+    if (!avi_resolve_properties(s, errp)) {
         return;
     }
     if ((s->config.efr & AVI_EFR_XT) && kvm_irqchip_is_split() &&
@@ -141,10 +181,21 @@ static void realize(DeviceState *dev, Error **errp)
     s->core = avi_new(&s->config, &avi_qemu_host, s);
     s->command_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, command_timer_expired,
                                     s);
+    s->tick_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, tick, s);
+    s->at_exit.notify = at_exit;
+    qemu_add_exit_notifier(&s->at_exit);
+    avi_inject(s->core, s->first_injection);
+
     memory_region_init_io(&s->mmio, OBJECT(s), &mmio_ops, s,
                           TYPE_AMD_IOMMU_SHARED, avi_mmio_size(&s->config));
     memory_region_add_subregion(get_system_memory(), AVI_MMIO_BASE, &s->mmio);
     avi_init_dma(s, bus);
+    if (s->config.record_guest || s->config.check) {
+        avi_init_marker_port(s);
+    }
+    if (s->config.check) {
+        avi_watch_buffers(s);
+    }
 }
 
 /* In the last phase, so that devices have stopped their DMA first. */
@@ -155,6 +206,7 @@ static void reset_exit(Object *obj, ResetType type)
     timer_del(s->command_timer);
     QEMU_LOCK_GUARD(&s->lock);
     avi_reset(s->core);
+    schedule_tick(s);
 }
 
 static int pre_save(void *opaque)
@@ -183,6 +235,7 @@ static bool post_load(void *opaque, int version, Error **errp)
     QEMU_LOCK_GUARD(&s->lock);
     problem = avi_load(s->core, s->saved, s->saved_size);
     g_clear_pointer(&s->saved, g_free);
+    schedule_tick(s);
     if (problem) {
         error_setg(errp, TYPE_AMD_IOMMU_SHARED ": %s", problem);
     }

@@ -13,6 +13,7 @@
 #include "hw/i386/x86-iommu.h"
 #include "hw/pci/pci_device.h"
 #include "qemu/lockable.h"
+#include "../core/filter.h"
 #include "../core/iommu.h"
 
 #define TYPE_AMD_IOMMU_SHARED "amd-iommu-shared"
@@ -32,7 +33,7 @@ typedef struct AviCacheProperties {
     char *replacement;
 } AviCacheProperties;
 
-/* As the user gave them; avi_resolve_properties() makes an AviConfig of them */
+/* As the user gave them; avi_resolve_properties() makes sense of them */
 typedef struct AviProperties {
     char *profile;
     OnOffAuto features[AVI_FEATURE_COUNT];
@@ -43,7 +44,13 @@ typedef struct AviProperties {
     uint64_t seed;
     uint64_t command_delay_ns;
     char *trace;
+    bool trace_append;
     bool trace_translations;
+    char *trace_filters[AVI_CRITERION_COUNT];
+    bool check;
+    uint64_t check_grace_ns;
+    char *inject;
+    uint64_t inject_delay_ns;
 } AviProperties;
 
 typedef struct AviListener {
@@ -67,14 +74,19 @@ struct AviDevice {
 
     AviProperties properties;
     AviConfig config;
+    AviFilter filter;
+    AviInjectionPlan first_injection;
 
     QemuMutex lock;
     AviIommu *core;
     AviRecorder *recorder;
     QEMUTimer *command_timer;
+    QEMUTimer *tick_timer;
+    Notifier at_exit;
 
     PCIDevice *function;
     MemoryRegion mmio;
+    MemoryRegion marker_port;
     GPtrArray *endpoints;
 
     /* Where a translation leads that is not to memory */
@@ -88,10 +100,12 @@ struct AviDevice {
     uint32_t saved_size;
 };
 
+/* device.c */
+AviDevice *avi_find_device(Error **errp);
+
 /* properties.c */
 void avi_add_properties(DeviceClass *dc);
-bool avi_resolve_properties(const AviProperties *properties, AviConfig *config,
-                            Error **errp);
+bool avi_resolve_properties(AviDevice *s, Error **errp);
 
 /* pci-function.c */
 PCIDevice *avi_create_function(const AviConfig *config, PCIBus *bus,
@@ -104,6 +118,8 @@ MSIMessage avi_interrupt_message(const AviInterrupt *interrupt);
 /* dma.c */
 void avi_init_dma(AviDevice *s, PCIBus *bus);
 AviEndpoint *avi_endpoint(AviDevice *s, PCIBus *bus, int devfn);
+AviRequest avi_dma_request(AviEndpoint *endpoint, hwaddr address, bool write,
+                           MemTxAttrs attrs);
 bool avi_remap_message(AviDevice *s, uint16_t device, MSIMessage *message,
                        bool report);
 
@@ -115,6 +131,7 @@ static inline uint16_t avi_endpoint_id(const AviEndpoint *endpoint)
 
 /* ats.c */
 void avi_add_ats_ops(PCIIOMMUOps *ops);
+bool avi_has_ats_enabled(AviDevice *s, uint16_t device);
 void avi_send_invalidation(AviDevice *s, uint16_t device, uint32_t pasid,
                            AviBlock range);
 void avi_send_page_response(AviDevice *s, uint16_t device, uint32_t pasid,
@@ -122,6 +139,17 @@ void avi_send_page_response(AviDevice *s, uint16_t device, uint32_t pasid,
 
 /* recorder.c */
 bool avi_open_recorder(AviDevice *s, Error **errp);
-void avi_emit_record(AviDevice *s, AviRecord *record);
+void avi_emit_record(AviDevice *s, const AviRecord *record);
+/* Returns the size of the file. Both need the lock. */
+uint64_t avi_flush_recorder(AviDevice *s);
+void avi_close_recorder(AviDevice *s);
+
+/* marker-port.c */
+void avi_init_marker_port(AviDevice *s);
+
+/* checking.c */
+void avi_watch_buffers(AviDevice *s);
+/* Needs the lock. */
+void avi_end_checking(AviDevice *s);
 
 #endif

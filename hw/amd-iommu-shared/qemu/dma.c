@@ -54,22 +54,36 @@ static int num_indexes(IOMMUMemoryRegion *region)
     return INDEX_COUNT;
 }
 
+static AviRequest make_request(const AviEndpoint *endpoint, hwaddr address,
+                               bool write, int index)
+{
+    return (AviRequest) {
+        .kind = index & INDEX_TRANSLATED ? AVI_REQUEST_TRANSLATED_DMA :
+                                           AVI_REQUEST_DMA,
+        .address = address,
+        .pasid = index & INDEX_HAS_PASID ? index & INDEX_PASID : AVI_NO_PASID,
+        .device = avi_endpoint_id(endpoint),
+        .write = write,
+        .privileged = index & INDEX_PRIVILEGED,
+        .execute = index & INDEX_EXECUTE,
+    };
+}
+
+AviRequest avi_dma_request(AviEndpoint *endpoint, hwaddr address, bool write,
+                           MemTxAttrs attrs)
+{
+    return make_request(endpoint, address, write,
+                        attrs_to_index(&endpoint->region, attrs));
+}
+
 /* A page at a time, even in a large one: so do bus transactions go. */
 static IOMMUTLBEntry translate(IOMMUMemoryRegion *region, hwaddr address,
                                IOMMUAccessFlags flag, int index)
 {
     AviEndpoint *endpoint = container_of(region, AviEndpoint, region);
     AviDevice *s = endpoint->device;
-    AviRequest request = {
-        .kind = index & INDEX_TRANSLATED ? AVI_REQUEST_TRANSLATED_DMA :
-                                           AVI_REQUEST_DMA,
-        .address = address,
-        .pasid = index & INDEX_HAS_PASID ? index & INDEX_PASID : AVI_NO_PASID,
-        .device = avi_endpoint_id(endpoint),
-        .write = flag & IOMMU_WO,
-        .privileged = index & INDEX_PRIVILEGED,
-        .execute = index & INDEX_EXECUTE,
-    };
+    AviRequest request = make_request(endpoint, address, flag & IOMMU_WO,
+                                      index);
     IOMMUTLBEntry entry = {
         .iova = ROUND_DOWN(address, AVI_PAGE_SIZE),
         .addr_mask = AVI_PAGE_SIZE - 1,
@@ -207,6 +221,8 @@ AviEndpoint *avi_endpoint(AviDevice *s, PCIBus *bus, int devfn)
                              UINT64_MAX);
     address_space_init(&endpoint->as, MEMORY_REGION(&endpoint->region),
                        TYPE_AMD_IOMMU_SHARED);
+
+    QEMU_LOCK_GUARD(&s->lock);
     g_ptr_array_add(s->endpoints, endpoint);
     return endpoint;
 }

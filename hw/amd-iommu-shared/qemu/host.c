@@ -5,9 +5,13 @@
  */
 
 #include "qemu/osdep.h"
+#include "qemu/error-report.h"
 #include "qemu/rcu.h"
+#include "qemu/timer.h"
 #include "system/address-spaces.h"
+#include "system/hw_accel.h"
 #include "hw/i386/apic_internal.h"
+#include "cpu.h"
 #include "device.h"
 
 /*
@@ -82,6 +86,49 @@ static bool compare_swap_ram(void *opaque, uint64_t address, uint64_t expected,
     return true;
 }
 
+static void record(void *opaque, const AviRecord *record)
+{
+    avi_emit_record(opaque, record);
+}
+
+static uint64_t now(void *opaque)
+{
+    return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+}
+
+static uint16_t cpu_index(void *opaque)
+{
+    return current_cpu ? current_cpu->cpu_index : AVI_NO_CPU;
+}
+
+static bool cpu_registers(void *opaque, AviRegisters *registers)
+{
+    CPUX86State *env;
+
+    if (!current_cpu) {
+        return false;
+    }
+    cpu_synchronize_state(current_cpu);
+    env = cpu_env(current_cpu);
+    *registers = (AviRegisters) {
+        .ip = env->eip,
+        .bp = env->regs[R_EBP],
+        .cr3 = env->cr[3],
+        .levels = env->cr[4] & CR4_LA57_MASK ? 5 : 4,
+    };
+    return env->hflags & HF_CS64_MASK;
+}
+
+static bool has_ats_enabled(void *opaque, uint16_t device)
+{
+    return avi_has_ats_enabled(opaque, device);
+}
+
+static void found(void *opaque, const char *headline)
+{
+    warn_report(TYPE_AMD_IOMMU_SHARED ": %s", headline);
+}
+
 MSIMessage avi_interrupt_message(const AviInterrupt *interrupt)
 {
     X86IOMMUIrq irq = {
@@ -149,11 +196,6 @@ static void page_response(void *opaque, uint16_t device, uint32_t pasid,
     qemu_mutex_lock(&s->lock);
 }
 
-static void record(void *opaque, AviRecord *record)
-{
-    avi_emit_record(opaque, record);
-}
-
 const AviHost avi_qemu_host = {
     .read = read_ram,
     .write = write_ram,
@@ -163,4 +205,9 @@ const AviHost avi_qemu_host = {
     .invalidate_device = invalidate_device,
     .page_response = page_response,
     .record = record,
+    .now = now,
+    .cpu = cpu_index,
+    .registers = cpu_registers,
+    .has_ats_enabled = has_ats_enabled,
+    .found = found,
 };

@@ -63,6 +63,32 @@ static const Described plain_properties[] = {
     { DEFINE_PROP_BOOL("trace-translations", AviDevice,
                        properties.trace_translations, false),
       "record every translation, with its walk" },
+    { DEFINE_PROP_BOOL("trace-append", AviDevice, properties.trace_append,
+                       false),
+      "add to the trace of the machine that this one is restored from" },
+    { DEFINE_PROP_STRING("trace-device", AviDevice,
+                         properties.trace_filters[AVI_BY_DEVICE]),
+      "record only for these, as in 00:03.0+00:05.0" },
+    { DEFINE_PROP_STRING("trace-domain", AviDevice,
+                         properties.trace_filters[AVI_BY_DOMAIN]),
+      "record only for these, as in 1+2" },
+    { DEFINE_PROP_STRING("trace-range", AviDevice,
+                         properties.trace_filters[AVI_BY_RANGE]),
+      "record only what overlaps these, as in 0x1000-0x2fff+0x8000" },
+    { DEFINE_PROP_STRING("trace-kind", AviDevice,
+                         properties.trace_filters[AVI_BY_KIND]),
+      "record only these, as in invalidation+fault" },
+    { DEFINE_PROP_BOOL("check", AviDevice, properties.check, false),
+      "report cache entries that the tables no longer back" },
+    { DEFINE_PROP_UINT64("check-grace-ns", AviDevice, properties.check_grace_ns,
+                         AVI_DEFAULT_GRACE_NS),
+      "for how long an entry may be stale if the guest has not said why" },
+    { DEFINE_PROP_STRING("inject", AviDevice, properties.inject),
+      "spoil the Nth invalidation: drop|narrow|delay|strip-pde:N[+][:dte|ats]" },
+    { DEFINE_PROP_UINT64("inject-delay-ns", AviDevice,
+                         properties.inject_delay_ns,
+                         AVI_DEFAULT_INJECTED_DELAY_NS),
+      "by how much inject=delay holds a command back" },
 };
 
 static void add(GArray *all, Described described)
@@ -178,24 +204,81 @@ static bool resolve_cache(const AviCacheProperties *given, AviCacheId id,
     return !problem;
 }
 
-bool avi_resolve_properties(const AviProperties *properties, AviConfig *config,
-                            Error **errp)
+/* Beyond any driver's patience, and far from overflowing the clock */
+static bool check_time(const char *name, uint64_t ns, unsigned seconds,
+                       Error **errp)
 {
+    if (ns > seconds * NANOSECONDS_PER_SECOND) {
+        error_setg(errp, "%s must be at most %u seconds", name, seconds);
+        return false;
+    }
+    return true;
+}
+
+static bool resolve_filter(const AviProperties *properties, AviFilter *filter,
+                           Error **errp)
+{
+    static const char *const names[AVI_CRITERION_COUNT] = {
+        [AVI_BY_DEVICE] = "trace-device",
+        [AVI_BY_DOMAIN] = "trace-domain",
+        [AVI_BY_RANGE] = "trace-range",
+        [AVI_BY_KIND] = "trace-kind",
+    };
+
+    for (AviCriterion i = 0; i < AVI_CRITERION_COUNT; i++) {
+        const char *list = properties->trace_filters[i];
+        const char *form = list ? avi_filter_add(filter, i, list) : NULL;
+
+        if (form) {
+            error_setg(errp, "%s takes %s, joined by +, not '%s'", names[i],
+                       form, list);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool resolve_injection(const AviProperties *properties,
+                              AviInjectionPlan *plan, Error **errp)
+{
+    const char *problem;
+
+    plan->delay_ns = properties->inject_delay_ns;
+    problem = avi_parse_injection(properties->inject ?: "off", plan);
+    if (problem) {
+        error_setg(errp, "cannot inject '%s': %s", properties->inject, problem);
+    }
+    return !problem;
+}
+
+bool avi_resolve_properties(AviDevice *s, Error **errp)
+{
+    const AviProperties *properties = &s->properties;
+    AviConfig *config = &s->config;
+
     if (!avi_config_init(config, properties->profile ?: "cezanne")) {
         error_setg(errp, "profile must be cezanne or full, not '%s'",
                    properties->profile);
         return false;
     }
-    /* Beyond any driver's patience, and far from overflowing the clock */
-    if (properties->command_delay_ns > 10 * NANOSECONDS_PER_SECOND) {
-        error_setg(errp, "command-delay-ns must be at most 10 seconds");
+    if (!check_time("command-delay-ns", properties->command_delay_ns, 10,
+                    errp) ||
+        !check_time("inject-delay-ns", properties->inject_delay_ns, 3600,
+                    errp) ||
+        !check_time("check-grace-ns", properties->check_grace_ns, 3600, errp) ||
+        !resolve_filter(properties, &s->filter, errp) ||
+        !resolve_injection(properties, &s->first_injection, errp)) {
         return false;
     }
 
     config->ats = properties->ats;
     config->npcache = properties->npcache;
     config->seed = properties->seed;
-    config->record_translations = properties->trace_translations;
+    config->check = properties->check;
+    config->grace_ns = properties->check_grace_ns;
+    config->record_guest = properties->trace;
+    config->record_translations = properties->trace_translations ||
+                                  avi_filter_names_translations(&s->filter);
     for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {
         if (!resolve_cache(&properties->caches[id], id, &config->caches[id],
                            errp)) {

@@ -39,3 +39,20 @@ AmdIommuExplanation *qmp_query_amd_iommu_address(uint16_t device,
 {
     return unavailable(errp);
 }
+
+AmdIommuCheckStatus *qmp_amd_iommu_check(bool has_final, bool final,
+                                         Error **errp)
+{
+    return unavailable(errp);
+}
+
+void qmp_amd_iommu_inject(const char *fault, Error **errp)
+{
+    unavailable(errp);
+}
+
+AmdIommuTracePosition *qmp_amd_iommu_sync_trace(const char *marker,
+                                                Error **errp)
+{
+    return unavailable(errp);
+}

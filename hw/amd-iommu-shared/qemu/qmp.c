@@ -8,20 +8,10 @@
 #include "qapi/error.h"
 #include "qapi/qapi-commands-amd-iommu.h"
 #include "../core/inspect.h"
+#include "../core/markers.h"
 #include "device.h"
 
 #define DEFAULT_LIMIT 4096
-
-static AviDevice *find_device(Error **errp)
-{
-    Object *iommu = object_dynamic_cast(OBJECT(x86_iommu_get_default()),
-                                        TYPE_AMD_IOMMU_SHARED);
-
-    if (!iommu) {
-        error_setg(errp, "This machine has no " TYPE_AMD_IOMMU_SHARED);
-    }
-    return AMD_IOMMU_SHARED(iommu);
-}
 
 static AmdIommuCounter *new_counter(const char *name, const char *suffix,
                                     uint64_t value)
@@ -36,7 +26,7 @@ static AmdIommuCounter *new_counter(const char *name, const char *suffix,
 AmdIommuCounterList *qmp_query_amd_iommu_counters(Error **errp)
 {
     AmdIommuCounterList *list = NULL, **tail = &list;
-    AviDevice *s = find_device(errp);
+    AviDevice *s = avi_find_device(errp);
 
     if (!s) {
         return NULL;
@@ -103,7 +93,7 @@ AmdIommuCacheEntryList *qmp_query_amd_iommu_caches(const char *name,
 {
     AmdIommuCacheEntryList *list = NULL;
     CacheDump dump = { .tail = &list };
-    AviDevice *s = find_device(errp);
+    AviDevice *s = avi_find_device(errp);
     bool found = false;
 
     if (!s) {
@@ -140,7 +130,7 @@ static AmdIommuDte *new_dte(const uint64_t words[AVI_DTE_WORDS])
 
 AmdIommuDeviceInfo *qmp_query_amd_iommu_device(uint16_t device, Error **errp)
 {
-    AviDevice *s = find_device(errp);
+    AviDevice *s = avi_find_device(errp);
     uint64_t words[AVI_DTE_WORDS];
     const AviCacheEntry *cached;
     AmdIommuDeviceInfo *info;
@@ -217,7 +207,7 @@ AmdIommuExplanation *qmp_query_amd_iommu_address(uint16_t device,
         .device = device,
         .write = has_write && write,
     };
-    AviDevice *s = find_device(errp);
+    AviDevice *s = avi_find_device(errp);
     AmdIommuExplanation *out;
     AmdIommuStepList **tail;
     AviFault fault;
@@ -251,4 +241,32 @@ AmdIommuExplanation *qmp_query_amd_iommu_address(uint16_t device,
         QAPI_LIST_APPEND(tail, new_step(&path.steps[i]));
     }
     return out;
+}
+
+AmdIommuTracePosition *qmp_amd_iommu_sync_trace(const char *marker,
+                                                Error **errp)
+{
+    AviDevice *s = avi_find_device(errp);
+    AmdIommuTracePosition *position;
+
+    if (!s) {
+        return NULL;
+    }
+    if (!s->recorder) {
+        error_setg(errp, "No trace is being recorded");
+        return NULL;
+    }
+    if (marker && strlen(marker) > AVI_MARKER_SIZE - AVI_MARKER_TEXT) {
+        error_setg(errp, "A marker has at most %d bytes",
+                   AVI_MARKER_SIZE - AVI_MARKER_TEXT);
+        return NULL;
+    }
+
+    QEMU_LOCK_GUARD(&s->lock);
+    if (marker) {
+        avi_mark_text(s->core, marker, strlen(marker));
+    }
+    position = g_new0(AmdIommuTracePosition, 1);
+    position->offset = avi_flush_recorder(s);
+    return position;
 }

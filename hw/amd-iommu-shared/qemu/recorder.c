@@ -13,8 +13,6 @@
 #include "qemu/timer.h"
 #include "qemu/units.h"
 #include "qapi/error.h"
-#include "hw/core/cpu.h"
-#include "system/system.h"
 #include "device.h"
 #include "trace.h"
 
@@ -24,7 +22,8 @@ struct AviRecorder {
     AviDevice *device;
     int fd;     /* negative after a failed write, and after the end */
     QEMUTimer *flush_timer;
-    Notifier at_exit;
+    uint64_t filtered_out;
+    uint64_t file_size;
     size_t used;
     uint8_t buffer[256 * KiB];
 };
@@ -39,6 +38,7 @@ static void flush(AviRecorder *recorder)
         qemu_close(recorder->fd);
         recorder->fd = -1;
     }
+    recorder->file_size += recorder->used;
     recorder->used = 0;
 }
 
@@ -50,12 +50,13 @@ static void flush_timer_expired(void *opaque)
     flush(recorder);
 }
 
-static void append(AviRecorder *recorder, AviRecord *record)
+static void append(AviRecorder *recorder, const AviRecord *record)
 {
-    record->time = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
-    record->cpu = current_cpu ? current_cpu->cpu_index : AVI_NO_CPU;
-
-    if (!timer_pending(recorder->flush_timer)) {
+    if (!avi_filter_keeps(&recorder->device->filter, record)) {
+        recorder->filtered_out++;
+        return;
+    }
+    if (!recorder->used && !timer_pending(recorder->flush_timer)) {
         timer_mod(recorder->flush_timer,
                   qemu_clock_get_ms(QEMU_CLOCK_REALTIME) + FLUSH_DELAY_MS);
     }
@@ -66,13 +67,29 @@ static void append(AviRecorder *recorder, AviRecord *record)
     }
 }
 
-static void finish(Notifier *notifier, void *data)
+uint64_t avi_flush_recorder(AviDevice *s)
 {
-    AviRecorder *recorder = container_of(notifier, AviRecorder, at_exit);
-    AviRecord end = { .kind = AVI_RECORD_END, .pasid = AVI_NO_PASID };
+    avi_record_counters(s->core);
+    flush(s->recorder);
+    return s->recorder->file_size;
+}
 
-    QEMU_LOCK_GUARD(&recorder->device->lock);
-    append(recorder, &end);
+void avi_close_recorder(AviDevice *s)
+{
+    AviRecorder *recorder = s->recorder;
+
+    if (!recorder) {
+        return;
+    }
+    avi_record_counters(s->core);
+    append(recorder, &(AviRecord) {
+        .kind = AVI_RECORD_END,
+        .flags = AVI_NAMES_NO_DEVICE | AVI_NAMES_NO_DOMAIN,
+        .pasid = AVI_NO_PASID,
+        .cpu = AVI_NO_CPU,
+        .time = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL),
+        .other.number = recorder->filtered_out,
+    });
     flush(recorder);
     if (recorder->fd >= 0) {
         qemu_close(recorder->fd);
@@ -80,17 +97,32 @@ static void finish(Notifier *notifier, void *data)
     }
 }
 
-bool avi_open_recorder(AviDevice *s, Error **errp)
+/* Returns the size of the file, or -1 and errno. */
+static off_t start_file(AviDevice *s, int fd)
 {
-    g_autoptr(GBytes) header = avi_trace_header(&s->config);
+    g_autoptr(GBytes) header = avi_trace_header(&s->config,
+                                                avi_filter_is_set(&s->filter));
+    off_t existing = s->properties.trace_append ? lseek(fd, 0, SEEK_END) : 0;
     size_t size;
     const void *data = g_bytes_get_data(header, &size);
-    int fd = qemu_create(s->properties.trace, O_WRONLY | O_TRUNC, 0666, errp);
+
+    if (existing) {
+        return existing;
+    }
+    return qemu_write_full(fd, data, size) == size ? size : -1;
+}
+
+bool avi_open_recorder(AviDevice *s, Error **errp)
+{
+    int flags = O_WRONLY | (s->properties.trace_append ? O_APPEND : O_TRUNC);
+    int fd = qemu_create(s->properties.trace, flags, 0666, errp);
+    off_t size;
 
     if (fd < 0) {
         return false;
     }
-    if (qemu_write_full(fd, data, size) != size) {
+    size = start_file(s, fd);
+    if (size < 0) {
         error_setg_errno(errp, errno, "cannot write the trace '%s'",
                          s->properties.trace);
         qemu_close(fd);
@@ -100,10 +132,9 @@ bool avi_open_recorder(AviDevice *s, Error **errp)
     s->recorder = g_new0(AviRecorder, 1);
     s->recorder->device = s;
     s->recorder->fd = fd;
+    s->recorder->file_size = size;
     s->recorder->flush_timer = timer_new_ms(QEMU_CLOCK_REALTIME,
                                             flush_timer_expired, s->recorder);
-    s->recorder->at_exit.notify = finish;
-    qemu_add_exit_notifier(&s->recorder->at_exit);
     return true;
 }
 
@@ -119,8 +150,9 @@ static void trace_command(const AviRecord *r)
         trace_amd_iommu_shared_invalidate(
             name, r->device, r->domain, r->pasid, r->address,
             r->address | avi_offset_mask(r->shift), pde,
-            r->command.dropped_translations, r->command.dropped_others,
-            r->command.dropped_others >> 32);
+            r->command.pages_and_directories,
+            r->command.pages_and_directories >> 32,
+            r->command.others_and_stack);
     }
 }
 
@@ -136,7 +168,7 @@ static void trace_fault(const AviRecord *r)
                   reason);
 }
 
-void avi_emit_record(AviDevice *s, AviRecord *r)
+void avi_emit_record(AviDevice *s, const AviRecord *r)
 {
     switch (r->kind) {
     case AVI_RECORD_RESET:

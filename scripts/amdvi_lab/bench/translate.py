@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""How fast the guest reads its NVMe drive behind each IOMMU, and what an invalidation costs.
+"""How fast the guest reads its NVMe drive behind each IOMMU, and what watching it costs.
 
 These are wall-clock figures of an emulator, so only their ratios within one run mean anything.
 All the guests are up at once and take turns, so that a slow spell of the host hits each alike.
@@ -8,9 +8,11 @@ All the guests are up at once and take turns, so that a slow spell of the host h
 import json
 import statistics
 import subprocess
+import tempfile
 import time
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from amdvi_lab.bench import FORMAT
 from amdvi_lab.build import core
@@ -19,12 +21,15 @@ from amdvi_lab.vm import Vm, VmConfig
 
 # Linux is always strict on the stock model, which reports NpCache.
 SETUPS = (
-    ("none", "-"),
-    ("stock", "strict"),
-    ("intel", "strict"),
-    ("intel", "lazy"),
-    ("shared", "strict"),
-    ("shared", "lazy"),
+    ("none", "-", "-"),
+    ("stock", "strict", "-"),
+    ("intel", "strict", "-"),
+    ("intel", "lazy", "-"),
+    *(
+        ("shared", mode, observer)
+        for mode in ("strict", "lazy")
+        for observer in ("-", "trace", "full-trace", "check")
+    ),
 )
 BLOCKS_TO_READ = {1 << 20: 512, 4096: 3000}
 ROUNDS, QUICK_ROUNDS = 11, 1
@@ -34,12 +39,14 @@ ROUNDS, QUICK_ROUNDS = 11, 1
 class Throughput:
     iommu: str
     mode: str
+    observer: str
     block_bytes: int
     mb_per_s: float  # the median round
     slowest: float
     fastest: float
     of_none: float
     of_stock: float
+    cost: float  # time, as a multiple of that with no observer
     accel: str = "tcg"
 
 
@@ -56,20 +63,29 @@ def _read_rate(vm: Vm, block: int) -> float:
     return block * count / (time.perf_counter() - started) / 1e6
 
 
+def _config(iommu: str, mode: str, observer: str, folder: Path) -> VmConfig:
+    return VmConfig(
+        iommu=iommu,
+        cpus=1,
+        append=f"iommu.strict={int(mode == 'strict')}",
+        trace=None if observer == "-" else folder / f"{mode}-{observer}",
+        trace_translations=observer == "full-trace",
+        check=observer == "check",
+    )
+
+
 def measure_throughput(rounds: int) -> list[Throughput]:
-    rates: dict[tuple[str, str, int], list[float]] = {}
+    rates: dict[tuple[str, str, str, int], list[float]] = {}
     with ExitStack() as stack:
-        guests = {}
-        for iommu, mode in SETUPS:
-            config = VmConfig(iommu=iommu, cpus=1, append=f"iommu.strict={int(mode == 'strict')}")
-            guests[iommu, mode] = stack.enter_context(Vm(config))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="amdvi-lab-")))
+        guests = {setup: stack.enter_context(Vm(_config(*setup, folder))) for setup in SETUPS}
 
         # Round 0 has TCG translate the guest's code, and does not count.
         for number in range(rounds + 1):
             say(f"round {number} of {rounds}" if number else "warming up")
             for block in BLOCKS_TO_READ:
-                for (iommu, mode), vm in guests.items():
-                    rates.setdefault((iommu, mode, block), []).append(_read_rate(vm, block))
+                for setup, vm in guests.items():
+                    rates.setdefault((*setup, block), []).append(_read_rate(vm, block))
 
     medians = {key: statistics.median(values[1:]) for key, values in rates.items()}
     return [
@@ -78,15 +94,16 @@ def measure_throughput(rounds: int) -> list[Throughput]:
             mb_per_s=medians[key],
             slowest=min(values[1:]),
             fastest=max(values[1:]),
-            of_none=medians[key] / medians["none", "-", key[2]],
-            of_stock=medians[key] / medians["stock", "strict", key[2]],
+            of_none=medians[key] / medians["none", "-", "-", key[3]],
+            of_stock=medians[key] / medians["stock", "strict", "-", key[3]],
+            cost=medians[key[0], key[1], "-", key[3]] / medians[key],
         )
         for key, values in rates.items()
     ]
 
 
 def measure_invalidation() -> list[Invalidation]:
-    output = subprocess.check_output([core.BENCHMARK.ensure() / "bench-cache"], text=True)
+    output = subprocess.check_output([core.TOOLS.ensure() / "bench-cache"], text=True)
     return [Invalidation(int(n), float(ns)) for n, ns in map(str.split, output.splitlines())]
 
 
@@ -100,12 +117,13 @@ def main(*, quick: bool, as_json: bool) -> None:
         return
 
     print("Direct NVMe reads under TCG, wall clock")
-    print("  block  iommu   mode      MB/s          range  of none  of stock")
+    print("  block  iommu   mode   observer      MB/s          range  of none  of stock  cost")
     for row in reads:
         spread = f"{row.slowest:.1f}-{row.fastest:.1f}"
         print(
-            f"{row.block_bytes >> 10:>6}K  {row.iommu:<7} {row.mode:<6} {row.mb_per_s:7.1f}"
-            f" {spread:>14} {row.of_none:8.2f} {row.of_stock:9.2f}"
+            f"{row.block_bytes >> 10:>6}K  {row.iommu:<7} {row.mode:<6} {row.observer:<10}"
+            f" {row.mb_per_s:7.1f} {spread:>14} {row.of_none:8.2f} {row.of_stock:9.2f}"
+            f" {row.cost:5.2f}"
         )
     print("\nOne-page invalidation, in the model's core alone")
     for cost in costs:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The model's core without QEMU: under sanitizers for its tests, and optimised for timing."""
+"""The model's core without QEMU: under sanitizers for its tests, and optimised for its tools."""
 
 import shutil
 from pathlib import Path
@@ -36,11 +36,13 @@ def _build_tests(job: Job, output: Path) -> None:
             shutil.copy(program, output)
 
 
-def _build_benchmark(job: Job, output: Path) -> None:
-    source, build = _project("core-bench")
-    job.meson(source, build, "-Doptimization=2", "-Dwerror=false", targets=["bench-cache"])
-    shutil.copy(build / "bench-cache", output)
+def _build_tools(job: Job, output: Path) -> None:
+    source, build = _project("core-tools")
+    tools = [path.stem for path in files_below(HOME / "tools")]
+    job.meson(source, build, "-Doptimization=2", "-Dwerror=false", targets=tools)
+    for tool in tools:
+        shutil.copy(build / tool, output)
 
 
 TESTS = Recipe("core-tests", None, _inputs, _build_tests)
-BENCHMARK = Recipe("core-bench", None, _inputs, _build_benchmark)
+TOOLS = Recipe("core-tools", None, _inputs, _build_tools)

@@ -52,7 +52,7 @@ def _overlay() -> dict[str, Path]:
     files = {
         str(path.relative_to(CHECKOUT)): path
         for path in (*files_below(model), *files_below(CHECKOUT / "hw/dma-probe"))
-        if not path.is_relative_to(model / "core/tests") and path.parent.name != "qapi"
+        if path.parent.name not in ("tests", "tools", "qapi")
     }
     files |= {f"qapi/{path.name}": path for path in files_below(model / "qapi")}
     files["configs/devices/x86_64-softmmu/amdvi-lab.mak"] = TREE.patch_directory / "devices.mak"

@@ -5,49 +5,78 @@ import csv
 import io
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from enum import Enum
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from amdvi_lab.selection import format_device
 from amdvi_lab.trace import records as r
-from amdvi_lab.trace.show import describe, format_device
+from amdvi_lab.trace.show import describe, stack_of
+from amdvi_lab.trace.symbols import caller
 
 # In every row, as "format". Raise it when a field changes its meaning or goes.
 FORMAT = 1
 
-Value = int | bool | str | None
-
 # As strings: spreadsheets and JavaScript would round a 64-bit number.
-HEXADECIMAL = {"address", "last", "size", "entry", "target", "flags"}
-RECORD_TYPES = (r.Command, r.Fault, r.PageRequest, r.Translation, r.Step)
+HEXADECIMAL = {"address", "last", "size", "entry", "target", "flags", "extent"}
+RECORD_TYPES = (
+    *(r.Command, r.Fault, r.PageRequest, r.Translation, r.Step),
+    *(r.Window, r.Mapping, r.Marker, r.Finding, r.Reset),
+)
+FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
 
-def _plain(name: str, value: object) -> Value:
+def _plain(name: str, value: Any) -> Any:
     match value:
         case Enum():
             return value.name
-        case tuple():
+        case r.Record():
+            return row(value)
+        case tuple() if name == "raw":
             return " ".join(f"{word:#018x}" for word in value)
-        case int() if name == "device":
+        case tuple():
+            return [_plain(name, item) for item in value]
+        case int() if name in ("device", "cached_by"):
             return format_device(value)
         case int() if name in HEXADECIMAL:
             return hex(value)
-        case int() | str():
-            return value
+        case _ if is_dataclass(value):
+            return {f.name: _plain(f.name, getattr(value, f.name)) for f in fields(value)}
         case _:
-            return None
+            return value
 
 
-def row(record: r.Record) -> dict[str, Value]:
-    values: dict[str, object] = {
-        field.name: getattr(record, field.name) for field in fields(record)
-    }
-    if isinstance(record, r.Command):
-        values |= {"last": record.last, "pde": record.pde}
+def row(record: r.Record) -> dict[str, Any]:
+    values = {field.name: getattr(record, field.name) for field in fields(record)}
+    if isinstance(record, r.Ranged):
+        values["last"] = record.last
         if not record.size:
-            values |= {"address": None, "last": None, "size": None}
+            values |= {"address": record.address or None, "last": None, "size": None}
+    if isinstance(record, r.Command):
+        values["pde"] = record.pde
+    if "stack" in values:
+        values["caller"] = caller(stack_of(record)) or None
     plain = {name: _plain(name, value) for name, value in values.items()}
     return {"format": FORMAT, "kind": record.kind, **plain}
+
+
+def _flat_row(record: r.Record) -> dict[str, str]:
+    """Without its empty fields, and with JSON for those that have parts."""
+    values = row(record) | {"stack": " < ".join(map(str, stack_of(record))) or None}
+    return {
+        name: json.dumps(value) if isinstance(value, dict | list) else str(value)
+        for name, value in values.items()
+        if value is not None
+    }
+
+
+def _csv_row(record: r.Record) -> dict[str, str]:
+    """A guest's text must not become a spreadsheet's formula, or a terminal's escape."""
+    values = _flat_row(record)
+    if text := values.get("text"):
+        text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+        values["text"] = f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
+    return values
 
 
 def _json_lines(records: Iterable[r.Record], output: BinaryIO) -> None:
@@ -59,21 +88,37 @@ def _csv(records: Iterable[r.Record], output: BinaryIO) -> None:
     names = dict.fromkeys(field.name for kind in RECORD_TYPES for field in fields(kind))
     text = io.TextIOWrapper(output, encoding="utf-8", newline="")
     try:
-        writer = csv.DictWriter(text, ["format", "kind", *names, "last", "pde"])
+        writer = csv.DictWriter(text, ["format", "kind", *names, "last", "pde", "caller"])
         writer.writeheader()
-        writer.writerows(map(row, records))
+        writer.writerows(map(_csv_row, records))
     finally:
         text.detach()
 
 
 def _track(record: r.Record) -> str:
-    if isinstance(record, r.Command) or not isinstance(record, r.Addressed):
-        return "commands"
-    return "commands" if record.device is None else f"device {format_device(record.device)}"
+    match record:
+        case r.Marker() | r.Mapping() | r.Finding():
+            return f"{record.kind}s"
+        case r.Addressed(device=int(device)) if not isinstance(record, r.Command):
+            return f"device {format_device(device)}"
+        case _:
+            return "commands"
+
+
+def _name(record: r.Record) -> str:
+    match record:
+        case r.Marker():
+            return record.text
+        case r.Finding():
+            return record.title
+        case r.Window():
+            return record.kind
+        case _:
+            return describe(record).split()[0]
 
 
 def _perfetto(records: Iterable[r.Record], output: BinaryIO) -> None:
-    """An instant event for each record, on a track for commands and one for each device."""
+    """An instant event for each record, on a track for its kind or its device."""
     from perfetto.trace_builder.proto_builder import StreamingTraceProtoBuilder
 
     builder = StreamingTraceProtoBuilder(output)
@@ -92,10 +137,9 @@ def _perfetto(records: Iterable[r.Record], output: BinaryIO) -> None:
         event = packet.track_event
         event.type = event.TYPE_INSTANT
         event.track_uuid = tracks[track]
-        event.name = describe(record).split()[0]
-        for name, value in row(record).items():
-            if value is not None:
-                event.debug_annotations.add(name=name, string_value=str(value))
+        event.name = _name(record)
+        for name, value in _flat_row(record).items():
+            event.debug_annotations.add(name=name, string_value=value)
         builder.write_packet(packet)
 
 

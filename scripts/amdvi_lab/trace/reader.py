@@ -1,171 +1,157 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The trace file format, which docs/tracing.md describes."""
+"""A trace, or a part of one, as typed records."""
 
-import json
-import re
-import struct
+import copy
 import time
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Self, TypeVar
 
-from amdvi_lab.errors import LabError
+import numpy as np
+
+from amdvi_lab.selection import Selection
+from amdvi_lab.trace import layout, masks
 from amdvi_lab.trace import records as r
+from amdvi_lab.trace.decode import Decoder, Raw
+from amdvi_lab.trace.file import TraceError, TraceFile
+from amdvi_lab.trace.index import Index
+from amdvi_lab.trace.layout import SIZE, Kind, Mask, Rows
 
-MAGIC = b"AMDVITRC"
-VERSION = 1
-PREFIX = struct.Struct("<8sII")
-RECORD = struct.Struct("<BBHHHIHBBQQQQQQ")
 FOLLOW_SECONDS = 0.05
-# No terminal escape, and nothing that a spreadsheet would take for a formula
-REASON = re.compile(r"[A-Za-z][ -~]*")
-MAX_HEADER = 1 << 20
-NO_PASID, NO_CPU = 0xFFFFFFFF, 0xFFFF
+BOOKKEEPING = (Kind.END, Kind.PAYLOAD, Kind.STACK, Kind.REPEAT, Kind.COUNTER, Kind.SYMBOL)
+NUMBERED = (
+    r.Opcode.INVALIDATE_DEVTAB_ENTRY,
+    r.Opcode.INVALIDATE_IOMMU_PAGES,
+    r.Opcode.INVALIDATE_IOTLB_PAGES,
+)
 
-END, RESET, COMMAND, FAULT, PAGE_REQUEST, TRANSLATION, STEP = range(1, 8)
-
-
-class TraceError(LabError):
-    pass
+R = TypeVar("R", bound=r.Record)
 
 
-class Raw(NamedTuple):
-    kind: int
-    code: int
-    flags: int
-    device: int
-    domain: int
-    pasid: int
-    cpu: int
-    shift: int
-    level: int
-    time: int
-    address: int
-    word0: int
-    word1: int
-    word2: int
-    word3: int
-
-
-def _device_and_domain(raw: Raw) -> tuple[int | None, int | None]:
-    """The file has a zero where a record names none."""
-    if raw.kind == FAULT and r.Event(raw.code) in r.COMMAND_EVENTS:
-        return None, None
-    if raw.kind != COMMAND or raw.code == r.Opcode.PREFETCH_IOMMU_PAGES:
-        return raw.device, raw.domain
-    if raw.code == r.Opcode.INVALIDATE_IOMMU_PAGES:
-        return None, raw.domain
-    if raw.code in (r.Opcode.COMPLETION_WAIT, r.Opcode.INVALIDATE_IOMMU_ALL):
-        return None, None
-    return raw.device, None
+def _number_commands(rows: Rows, seen: Counter[int]) -> layout.Words:
+    """Each opcode from 1 up, and 0 for other records."""
+    numbers = np.zeros(len(rows), np.uint64)
+    for opcode in NUMBERED:
+        places = np.flatnonzero((rows["kind"] == Kind.COMMAND) & (rows["code"] == opcode))
+        numbers[places] = seen[opcode] + 1 + np.arange(len(places))
+        seen[opcode] += len(places)
+    return numbers
 
 
 class Trace:
-    """Iterate over it for its records. After that, `is_complete` says if QEMU ended it."""
+    """Iterate over it for its records. `vmlinux` supplies symbols that the file lacks."""
 
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, vmlinux: Path | None = None) -> None:
         self.path = Path(path)
-        self.is_complete = False
-        with self._open() as file:
-            self.header = self._read_header(file)
-            self._first_record = file.tell()
+        self.file = TraceFile(self.path)
+        self.header = self.file.header
+        self.index = Index(self.file, vmlinux)
+        self.selection = Selection()
+        # Offsets in the file. With no stop, it reaches as far as the file does by then.
+        self.start = self.file.start
+        self.stop: int | None = None
+        self._decode = Decoder(self.file, self.index)
 
-    def _open(self) -> BinaryIO:
-        if self.path.exists() and not self.path.is_file():
-            raise TraceError(f"{self.path} is not a regular file")
-        try:
-            return self.path.open("rb")
-        except OSError as error:
-            raise TraceError(f"{self.path}: {error.strerror}") from None
+    @property
+    def is_complete(self) -> bool:
+        """False while it is being written, and if it was cut short."""
+        return self.file.last_if_complete() is not None
 
-    def _read_header(self, file: BinaryIO) -> dict[str, Any]:
-        prefix = file.read(PREFIX.size)
-        if not prefix:
-            raise TraceError(f"{self.path} is empty")
-        if len(prefix) < PREFIX.size or not prefix.startswith(MAGIC):
-            raise TraceError(f"{self.path} is not an amdvi-lab trace")
-        _, self.version, size = PREFIX.unpack(prefix)
-        if self.version > VERSION:
-            raise TraceError(
-                f"{self.path} has trace format {self.version}; this amdvi-lab reads up to {VERSION}"
-            )
+    def select(self, selection: Selection) -> Self:
+        part = copy.copy(self)
+        part.selection = selection
+        return part
 
-        damaged = TraceError(f"{self.path} has a damaged header")
-        if not self.version or not PREFIX.size < size <= MAX_HEADER or size % RECORD.size:
-            raise damaged
-        try:
-            header = json.loads(file.read(size - PREFIX.size))
-        except (ValueError, RecursionError):
-            raise damaged from None
-        if not isinstance(header, dict) or not isinstance(header.get("reasons"), list):
-            raise damaged
-        if not all(isinstance(text, str) and REASON.fullmatch(text) for text in header["reasons"]):
-            raise damaged
-        return header
+    def part(self, start: int, stop: int | None) -> Self:
+        part = copy.copy(self)
+        part.start, part.stop = start, stop
+        return part
+
+    def between(self, first: str, second: str) -> Self:
+        """From the first marker that says `first` to the next that says `second`."""
+        markers = self.select(Selection(kinds=["marker"]))._with_offsets()
+        offsets = []
+        for text in (first, second):
+            found = (at for at, m in markers if isinstance(m, r.Marker) and m.text == text)
+            if (offset := next(found, None)) is None:
+                raise TraceError(f"there is no marker {text!r} in that part of the trace")
+            offsets.append(offset)
+        return self.part(offsets[0], offsets[1])
+
+    def chunks(self) -> Iterator[tuple[int, Rows, Mask]]:
+        """For work in bulk: an offset, the records from there, and which are selected."""
+        choose = masks.Chooser(self.selection)
+        stop = self.file.end() if self.stop is None else self.stop
+        self.index.update()
+        for offset, rows in self.file.chunks(self.start, stop):
+            yield offset, rows, choose(rows)
+
+    def record_at(self, offset: int) -> r.Record:
+        return self._decode(offset, Raw._make(self.file.rows(offset, offset + SIZE)[0].tolist()))
+
+    def _typed(
+        self, offset: int, rows: Rows, chosen: Mask, seen: Counter[int]
+    ) -> Iterator[tuple[int, r.Record]]:
+        counts = self.start == self.file.start and not self.header.filtered
+        places = np.flatnonzero(chosen & ~layout.among(rows["kind"], *BOOKKEEPING))
+        numbers = _number_commands(rows, seen)[places].tolist()
+        for place, row, number in zip(places.tolist(), rows[places].tolist(), numbers, strict=True):
+            at = offset + place * SIZE
+            yield at, self._decode(at, Raw._make(row), number if counts and number else None)
+
+    def _with_offsets(self) -> Iterator[tuple[int, r.Record]]:
+        seen: Counter[int] = Counter()
+        for chunk in self.chunks():
+            yield from self._typed(*chunk, seen)
 
     def __iter__(self) -> Iterator[r.Record]:
-        return self._records_from(self._first_record)
+        return (record for _, record in self._with_offsets())
 
-    @classmethod
-    def follow(cls, path: Path) -> Iterator[r.Record]:
-        """Wait for the file if need be, and yield records as they come, until QEMU ends it."""
-        while not path.exists() or (path.is_file() and not path.stat().st_size):
-            time.sleep(FOLLOW_SECONDS)
-
-        trace = cls(path)
-        offset = trace._first_record
+    def follow(self) -> Iterator[r.Record]:
+        """Yield records as they come, until QEMU ends the file."""
+        choose = masks.Chooser(self.selection)
+        seen: Counter[int] = Counter()
+        start = self.start
         while True:
-            for record in trace._records_from(offset):
-                offset += RECORD.size
-                yield record
-            if trace.is_complete:
+            was_complete, end = self.is_complete, self.file.end()
+            if end < start:
+                raise TraceError(f"{self.path} was overwritten while it was being followed")
+            self.index.update()
+            for offset, rows in self.file.chunks(start, end):
+                yield from (record for _, record in self._typed(offset, rows, choose(rows), seen))
+            if was_complete:
                 return
+            start = end
             time.sleep(FOLLOW_SECONDS)
-            if path.stat().st_size < offset:
-                raise TraceError(f"{path} was overwritten while it was being followed")
 
-    def _records_from(self, offset: int) -> Iterator[r.Record]:
-        with self._open() as file:
-            file.seek(offset)
-            while len(data := file.read(RECORD.size)) == RECORD.size:
-                raw = Raw._make(RECORD.unpack(data))
-                self.is_complete = raw.kind == END
-                if self.is_complete:
-                    continue
-                try:
-                    record = self._decode(raw)
-                except (ValueError, IndexError):
-                    at = file.tell() - RECORD.size
-                    raise TraceError(f"{self.path} has a damaged record at byte {at}") from None
-                yield record
+    def _all(self, kind: type[R], name: str) -> list[R]:
+        if self.selection.kinds:
+            return [record for record in self if isinstance(record, kind)]
+        # Faster, since the other kinds are then never decoded.
+        return self.select(replace(self.selection, kinds=[name]))._all(kind, name)
 
-    def _decode(self, raw: Raw) -> r.Record:
-        when = (raw.time, None if raw.cpu == NO_CPU else raw.cpu)
-        pasid = None if raw.pasid == NO_PASID else raw.pasid
-        common = (*when, *_device_and_domain(raw), pasid, raw.address)
-        size = 1 << raw.shift if raw.shift else 0
-        if raw.shift > 64:
-            raise ValueError
+    def commands(self) -> list[r.Command]:
+        return self._all(r.Command, "command")
 
-        if raw.kind == RESET:
-            return r.Reset(*when)
-        if raw.kind == COMMAND:
-            dropped = (raw.word2, raw.word3 & 0xFFFFFFFF, raw.word3 >> 32)
-            return r.Command(*common, r.Opcode(raw.code), size, (raw.word0, raw.word1), *dropped)
-        if raw.kind == FAULT:
-            reason = self.header["reasons"][raw.word0]
-            entry = None if raw.word2 else raw.word1
-            result = r.LogResult(raw.word3)
-            return r.Fault(*common, r.Event(raw.code), raw.flags, reason, raw.level, entry, result)
-        if raw.kind == PAGE_REQUEST:
-            group, write = raw.word0 >> 32 & 0x1FF, bool(raw.word0 >> 53 & 1)
-            return r.PageRequest(*common, group, write, r.LogResult(raw.word2))
-        if raw.kind == TRANSLATION:
-            write, guest = bool(raw.flags & 1), bool(raw.flags & 2)
-            target = raw.word0 if raw.word1 & 3 else None
-            return r.Translation(
-                *common, r.Request(raw.code), write, guest, target, size, raw.word2
-            )
-        if raw.kind == STEP:
-            return r.Step(*common, r.Stage(raw.code), raw.level, raw.word0)
-        raise ValueError
+    def invalidations(self, opcode: r.Opcode | None = None) -> list[r.Command]:
+        return [c for c in self.commands() if c.is_invalidation and opcode in (None, c.opcode)]
+
+    def faults(self) -> list[r.Fault]:
+        return self._all(r.Fault, "fault")
+
+    def mappings(self, action: r.Action | None = None) -> list[r.Mapping]:
+        return [m for m in self._all(r.Mapping, "mapping") if action in (None, m.action)]
+
+    def findings(self) -> list[r.Finding]:
+        """With their repeats folded in."""
+        from amdvi_lab.trace.findings import fold
+
+        return fold(self)
+
+
+def wait_for(path: Path) -> None:
+    """Until QEMU has written its header."""
+    while not path.exists() or (path.is_file() and not path.stat().st_size):
+        time.sleep(FOLLOW_SECONDS)

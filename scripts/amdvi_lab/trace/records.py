@@ -52,6 +52,40 @@ class Stage(IntEnum):
     GCR3 = 2
 
 
+class Injection(IntEnum):
+    DROPPED = 1
+    NARROWED = 2
+    DELAYED = 3
+    STRIPPED_OF_PDE = 4
+
+
+class Action(IntEnum):
+    MAP = 2
+    UNMAP = 3
+    EDIT = 4
+    REVOKE = 5
+    FREE_TABLE = 6
+    EDIT_DEVICE = 7
+    REVOKE_DEVICE = 8
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A call on the guest kernel's stack. Without symbols, it has only its address."""
+
+    address: int
+    function: str = ""
+    file: str = ""
+    line: int = 0
+
+    def __str__(self) -> str:
+        place = f" {self.file}:{self.line}" if self.file else ""
+        return f"{self.function or hex(self.address)}{place}"
+
+
+Stack = tuple[Frame, ...]  # the innermost first
+
+
 @dataclass(frozen=True)
 class Record:
     kind: ClassVar[str]
@@ -62,6 +96,13 @@ class Record:
 @dataclass(frozen=True)
 class Reset(Record):
     kind = "reset"
+    restored: bool  # from a saved machine, with its caches
+
+
+@dataclass(frozen=True)
+class Marker(Record):
+    kind = "marker"
+    text: str  # the guest's own, so anything at all
 
 
 @dataclass(frozen=True)
@@ -73,24 +114,32 @@ class Addressed(Record):
     pasid: int | None
     address: int
 
+
+@dataclass(frozen=True)
+class Ranged(Addressed):
+    size: int  # of the range at `address`; 0 if there is none
+
     @property
-    def span(self) -> range:
-        return range(self.address, self.address + 1)
+    def last(self) -> int:
+        return self.address + self.size - 1
+
+    def covers(self, address: int, size: int = 1) -> bool:
+        return self.address <= address and address + size <= self.address + self.size
 
 
 @dataclass(frozen=True)
-class Command(Addressed):
+class Command(Ranged):
+    """Its CPU and stack are those that queued it."""
+
     kind = "command"
     opcode: Opcode
-    size: int  # of the range at `address`; 0 if the command names none
     raw: tuple[int, int]
     dropped_translations: int
     dropped_directories: int
     dropped_others: int  # device table, GCR3 and interrupt entries
-
-    @property
-    def span(self) -> range:
-        return range(self.address, self.address + self.size)
+    injection: Injection | None
+    number: int | None  # as --inject counts; only if the trace is read whole
+    stack: Stack
 
     @property
     def is_invalidation(self) -> bool:
@@ -98,13 +147,36 @@ class Command(Addressed):
             return bool(self.raw[1] & 0x10)
         return self.opcode.name.startswith("INVALIDATE")
 
-    @property
-    def last(self) -> int:
-        return self.address + self.size - 1
+    def covers(self, address: int, size: int = 1) -> bool:
+        return self.opcode == Opcode.INVALIDATE_IOMMU_ALL or super().covers(address, size)
 
     @property
     def pde(self) -> bool:
         return self.opcode == Opcode.INVALIDATE_IOMMU_PAGES and bool(self.raw[1] & 2)
+
+
+@dataclass(frozen=True)
+class Window(Record):
+    """What the checker saw of the entries that the command before it dropped."""
+
+    kind = "window"
+    live_translations: int
+    live_directories: int
+    stale_entries: int
+    stale_uses: int
+    # How long the oldest had been stale. They are equal if the kernel marked its edit.
+    at_least_ns: int
+    at_most_ns: int
+
+
+@dataclass(frozen=True)
+class Mapping(Ranged):
+    """What the guest kernel says that it is doing."""
+
+    kind = "mapping"
+    action: Action
+    target: int | None  # for MAP
+    stack: Stack
 
 
 @dataclass(frozen=True)
@@ -135,6 +207,15 @@ class Translation(Addressed):
     target: int | None  # None if it was refused
     page_size: int
     table_reads: int  # so many steps follow
+    hit: bool | None  # None if it needed no translation cache
+
+
+@dataclass(frozen=True)
+class NestedLookup(Addressed):
+    """A host translation that the guest translation before it needed."""
+
+    kind = "nested-lookup"
+    hit: bool
 
 
 @dataclass(frozen=True)
@@ -143,3 +224,44 @@ class Step(Addressed):
     stage: Stage
     level: int
     entry: int
+
+
+@dataclass(frozen=True)
+class Moment:
+    time_ns: int
+    cpu: int | None
+    stack: Stack
+
+
+@dataclass(frozen=True)
+class Use:
+    time_ns: int
+    access: str
+    address: int
+    count: int
+
+
+@dataclass(frozen=True)
+class Finding(Ranged):
+    """docs/checker.md explains the rules and verdicts. What a rule lacks is None."""
+
+    kind = "finding"
+    rule: str
+    title: str
+    count: int = 1  # with its repeats,
+    extent: tuple[int, int] | None = None  # and the first and last address of them all
+    cache: str | None = None
+    cached: str | None = None
+    cached_ns: int | None = None
+    cached_by: int | None = None
+    present: str | None = None
+    as_cpu: str | None = None
+    as_iommu: str | None = None
+    note: str | None = None
+    stale_ns: int | None = None  # when it was first seen to be
+    edit: Moment | None = None
+    verdict: str | None = None
+    judged: Moment | None = None
+    use: Use | None = None
+    command: Command | None = None  # the nearest invalidation,
+    why: str | None = None  # and why it did not help

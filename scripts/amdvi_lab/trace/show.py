@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Records in words."""
 
+from amdvi_lab.selection import format_device
 from amdvi_lab.trace import records as r
+from amdvi_lab.trace.symbols import caller
 
 FAULT_FLAGS = ("GN", "NX", "US", "I", "PR", "RW", "PE", "RZ", "TR")
 NOT_LOGGED = {
@@ -14,12 +16,35 @@ NOT_LOGGED = {
 
 
 def format_size(size: int) -> str:
-    unit = (size.bit_length() - 1) // 10
+    """In the largest unit that divides it."""
+    if size == 1 << 64:
+        return "everything"
+    unit = ((size & -size).bit_length() - 1) // 10 if size else 0
     return f"{size >> 10 * unit} {' KMGTPE'[unit]}iB".replace("  iB", " B")
 
 
-def format_device(device: int) -> str:
-    return f"{device >> 8:02x}:{device >> 3 & 31:02x}.{device & 7}"
+def format_duration(nanoseconds: float) -> str:
+    for scale, unit in ((1e9, "s"), (1e6, "ms"), (1e3, "us")):
+        if nanoseconds >= scale:
+            return f"{nanoseconds / scale:.1f} {unit}"
+    return f"{nanoseconds:.0f} ns"
+
+
+def counted(count: int, noun: str) -> str:
+    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    return f"{count} {noun if count == 1 else plural}"
+
+
+def format_stack(stack: r.Stack) -> list[str]:
+    return [f"  #{number:<2} {frame}" for number, frame in enumerate(stack)]
+
+
+def _span(record: r.Ranged) -> str:
+    return f"{record.address:#x}-{record.last:#x} ({format_size(record.size)})"
+
+
+def subject(finding: r.Finding) -> str:
+    return _requester(finding) + (f" address {_span(finding)}" if finding.size else "")
 
 
 def _device(record: r.Addressed) -> str:
@@ -35,20 +60,21 @@ def _requester(record: r.Addressed) -> str:
 
 
 def _range(command: r.Command) -> str:
-    size = "everything" if command.size == 1 << 64 else format_size(command.size or 1)
     flags = {"S": command.raw[1] & 1, "PDE": command.pde, "GN": command.raw[1] & 4}
-    names = "".join(f" {name}" for name, is_set in flags.items() if is_set)
-    return f"{command.address:#x}-{command.last:#x} ({size}){names}"
+    return _span(command) + "".join(f" {name}" for name, is_set in flags.items() if is_set)
+
+
+def _counts(*counts: tuple[int, str]) -> str:
+    return ", ".join(counted(count, noun) for count, noun in counts if count)
 
 
 def _dropped(command: r.Command) -> str:
-    counts = (
-        (command.dropped_translations, "translation", "translations"),
-        (command.dropped_directories, "directory", "directories"),
-        (command.dropped_others, "other entry", "other entries"),
+    counts = _counts(
+        (command.dropped_translations, "translation"),
+        (command.dropped_directories, "directory"),
+        (command.dropped_others, "other entry"),
     )
-    parts = [f"{count} {one if count == 1 else many}" for count, one, many in counts if count]
-    return f"dropped {', '.join(parts) or '0'}"
+    return f"dropped {counts or '0'}"
 
 
 def _command_details(command: r.Command) -> str:
@@ -73,6 +99,37 @@ def _command_details(command: r.Command) -> str:
             return _dropped(command)
 
 
+def _command(command: r.Command) -> str:
+    words = [command.opcode.name, command.number and f"#{command.number}"]
+    words.append(_command_details(command))
+    if command.injection:
+        words.append(f"[{command.injection.name.lower().replace('_', ' ')} by fault injection]")
+    return " ".join(word for word in words if isinstance(word, str) and word)
+
+
+def _window(window: r.Window) -> str:
+    live = _counts(
+        (window.live_translations, "translation"), (window.live_directories, "directory")
+    )
+    parts = [f"still live: {live}"] if live else []
+    if window.stale_entries:
+        times = dict.fromkeys(map(format_duration, (window.at_least_ns, window.at_most_ns)))
+        uses = f", used {counted(window.stale_uses, 'time')}" if window.stale_uses else ""
+        parts.append(f"{window.stale_entries} stale for {' to '.join(times)}{uses}")
+    return "  " + "; ".join(parts)
+
+
+def _mapping(mapping: r.Mapping) -> str:
+    name = mapping.action.name.lower().replace("_", "-")
+    if mapping.action == r.Action.FREE_TABLE:
+        return f"{name} {mapping.address:#x}"
+    if mapping.device is not None:
+        return f"{name} {format_device(mapping.device)}"
+    prefix = "iommu:" if mapping.action in (r.Action.MAP, r.Action.UNMAP) else ""
+    target = "" if mapping.target is None else f" -> {mapping.target:#x}"
+    return f"{prefix}{name} domain {mapping.domain}{_pasid(mapping)} {_span(mapping)}{target}"
+
+
 def _fault(fault: r.Fault) -> str:
     ending = NOT_LOGGED[fault.log_result]
     if fault.event in r.COMMAND_EVENTS:
@@ -95,6 +152,7 @@ def _translation(record: r.Translation) -> str:
     if record.target is not None:
         result = f"{record.target:#x} ({format_size(record.page_size or 1)})"
     walk = f"{'guest' if record.guest else 'host'} walk" if record.table_reads else "no walk"
+    walk = "hit" if record.hit else walk
     asked = f"{_requester(record)} {access} {record.address:#x}"
     return f"{record.request.name} {asked} -> {result}, {walk}"
 
@@ -102,7 +160,18 @@ def _translation(record: r.Translation) -> str:
 def describe(record: r.Record) -> str:
     match record:
         case r.Command():
-            return f"{record.opcode.name} {_command_details(record)}".rstrip()
+            return _command(record)
+        case r.Window():
+            return _window(record)
+        case r.Mapping():
+            return _mapping(record)
+        case r.Marker():
+            # Quoted, with whatever a terminal might act on escaped
+            return f"MARKER {record.text!r}"
+        case r.Finding():
+            return f"FINDING {record.title}: {subject(record)}"
+        case r.NestedLookup():
+            return f"  host stage of {record.address:#x}: {'hit' if record.hit else 'miss'}"
         case r.Fault():
             return _fault(record)
         case r.PageRequest():
@@ -114,10 +183,21 @@ def describe(record: r.Record) -> str:
         case r.Step():
             table = f"{record.stage.name.lower()} level {record.level}"
             return f"  {table} at {record.address:#x}: {record.entry:#018x}"
+        case r.Reset(restored=True):
+            return "RESTORE"
         case _:
             return "RESET"
 
 
-def format_line(record: r.Record) -> str:
+def stack_of(record: r.Record) -> r.Stack:
+    return record.stack if isinstance(record, r.Command | r.Mapping) else ()
+
+
+def format_line(record: r.Record, *, stacks: bool = False) -> str:
     cpu = "-" if record.cpu is None else f"cpu{record.cpu}"
-    return f"{record.time_ns / 1e9:11.6f} {cpu:<5} {describe(record)}"
+    line = f"{record.time_ns / 1e9:11.6f} {cpu:<5} {describe(record)}"
+    if stacks:
+        return f"\n{' ' * 18}".join([line, *format_stack(stack_of(record))])
+    if isinstance(record, r.Command) and record.stack:
+        return f"{line}  [{caller(record.stack)}]"
+    return line

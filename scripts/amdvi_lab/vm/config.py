@@ -5,11 +5,12 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from amdvi_lab import build, host
 from amdvi_lab.errors import LabError, UsageError
+from amdvi_lab.selection import Selection
 
 IOMMU_DEVICES = {
     "shared": "amd-iommu-shared",
@@ -55,6 +56,11 @@ class VmConfig:
     memory: str = "1G"
     share: Path | None = None
     trace: Path | None = None
+    trace_translations: bool = False
+    trace_filter: Selection = field(default_factory=Selection)
+    check: bool = False
+    check_grace: float | None = None
+    inject: str | None = None
     icount: bool = False
     accel: str = "tcg"
     gdb_port: int | None = None
@@ -76,6 +82,8 @@ class VmConfig:
                 raise UsageError(f"--vfio-user: {path} is not a socket")
         if self.trace:
             _check_writable(self.trace)
+        if self.check and self.trace and self.trace.exists() and not self.trace.is_file():
+            raise UsageError(f"--check reads the trace back, so {self.trace} must be a file")
         if self.kernel:
             _check_kernel(self.kernel)
         if self.accel == "kvm" and self.icount:
@@ -86,19 +94,48 @@ class VmConfig:
     def _validate_iommu(self) -> None:
         if self.iommu not in IOMMU_DEVICES:
             raise UsageError(f"--iommu must be one of {', '.join(IOMMU_DEVICES)}")
-        for option, value in (("--profile", self.profile), ("--trace", self.trace)):
-            if value and self.iommu != "shared":
-                raise UsageError(f"{option} needs --iommu shared")
+        for option in ("profile", "trace", "check", "inject"):
+            if getattr(self, option) and self.iommu != "shared":
+                raise UsageError(f"--{option} needs --iommu shared")
+        if (self.trace_translations or self.trace_filter) and not (self.trace or self.check):
+            raise UsageError("the options that start with --trace- need --trace")
+        if self.check_grace is not None and not self.check:
+            raise UsageError("--check-grace needs --check")
         if self.properties and self.iommu == "none":
             raise UsageError("--set needs an IOMMU")
         for setting in self.properties:
             if not re.match(r"[\w-]+=", setting):
                 raise UsageError(f"--set takes PROPERTY=VALUE, not '{setting}'")
 
-    def iommu_device(self) -> str:
-        settings = [f"profile={self.profile}"] if self.profile else []
-        settings += [f"trace={self.trace}"] if self.trace else []
-        return ",".join([IOMMU_DEVICES[self.iommu], *map(escape, [*settings, *self.properties])])
+    def iommu_device(self, trace: Path | None) -> str:
+        values = {
+            "profile": self.profile,
+            "trace": trace,
+            "trace-translations": "on" if self.trace_translations else None,
+            "check": "on" if self.check else None,
+            "check-grace-ns": None if self.check_grace is None else round(self.check_grace * 1e9),
+            "inject": self.inject,
+        }
+        settings = [f"{name}={value}" for name, value in values.items() if value is not None]
+        settings += [*self.trace_filter.properties(), *self.properties]
+        return ",".join([IOMMU_DEVICES[self.iommu], *map(escape, settings)])
+
+    def options(self) -> list[str]:
+        """Those of `amdvi-lab run` that give this configuration."""
+        names = {"properties": "set", "qemu_args": "qemu-arg", "gdb_port": "gdb"}
+        words = []
+        for name, value in vars(self).items():
+            option = f"--{names.get(name, name).replace('_', '-')}"
+            if value == getattr(VmConfig(), name):
+                continue
+            if isinstance(value, Selection):
+                words += [f"--trace-{criterion}={item}" for criterion, item in value.items()]
+            elif value is True or name == "gdb_port":
+                words.append(option)
+            else:
+                items = value if isinstance(value, list | tuple) else [value]
+                words += [f"{option}={item}" for item in items]
+        return words
 
 
 def _check_writable(path: Path) -> None:
@@ -126,6 +163,7 @@ class Wiring:
     agent_fd: int | None = None
     qmp_fd: int | None = None
     vfio_user: Sequence[Path] = ()
+    trace: Path | None = None  # if the configuration names none
 
 
 def _kernel_command_line(config: VmConfig, wiring: Wiring) -> str:
@@ -157,7 +195,7 @@ def _machine(config: VmConfig) -> list[str]:
 
 def _devices(config: VmConfig, wiring: Wiring) -> list[str]:
     # The IOMMU must precede the devices behind it. Each of those has a slot, so a group, to itself.
-    devices = [config.iommu_device()] if config.iommu != "none" else []
+    devices = [config.iommu_device(config.trace or wiring.trace)] if config.iommu != "none" else []
     devices += [
         "nvme,addr=03.0,drive=scratch,serial=scratch",
         f"edu,addr=04.0,dma_mask={(1 << 64) - 1:#x}",

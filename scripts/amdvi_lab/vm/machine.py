@@ -9,10 +9,10 @@ import socket
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from amdvi_lab import build
 from amdvi_lab.errors import Interrupted, LabError, LostVm, TimedOut, UsageError
@@ -22,7 +22,11 @@ from amdvi_lab.vm import console, modules
 from amdvi_lab.vm.accel import AccelServer
 from amdvi_lab.vm.agent import POLL_SECONDS, Agent, Streams
 from amdvi_lab.vm.config import DISK_BYTES, VmConfig, Wiring, command_line
+from amdvi_lab.vm.observer import Observer
 from amdvi_lab.vm.process import QemuProcess
+
+if TYPE_CHECKING:
+    from amdvi_lab.trace import Finding, Trace
 
 BOOT_SECONDS = 60
 PANIC_REPORT_SECONDS = 2
@@ -36,7 +40,8 @@ class Vm(Target):
     """A booted guest, from `with Vm(config) as vm:` to the end of the block.
 
     `timeout` limits the VM's whole life, from when QEMU starts. QEMU's own messages go to
-    `on_qemu_message`, unless they are the reason for an error.
+    `on_qemu_message`, unless they are the reason for an error. After the block, `findings` has
+    those of the checker that were not taken within it.
     """
 
     def __init__(
@@ -55,6 +60,8 @@ class Vm(Target):
         self._started: float | None = None
         self._ready = False
         self.is_running = False
+        self._observer: Observer | None = None
+        self.findings: list[Finding] = []
 
     def __enter__(self) -> Self:
         self.config.validate()
@@ -67,12 +74,23 @@ class Vm(Target):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self._resources:
-            self.is_running = False
-            if isinstance(error, Interrupted) and self._started is not None:
+            was_running, self.is_running = self.is_running, False
+            if self._started is None:
+                return
+            if isinstance(error, Interrupted):
                 error.detail = self.console_excerpt()
+            if self._observer and was_running and not error:
+                # A guest may power off as soon as its command has ended.
+                with suppress(LostVm):
+                    self._observer.before_end()
+            self._qemu.stop()
             if not error:
-                self._qemu.stop()
                 self._relay_qemu_messages()
+            # The first error is the one to tell.
+            with suppress(LabError) if error else nullcontext():
+                if self._observer:
+                    self._observer.after_end()
+                    self.findings = self.take_findings() if self.config.check else []
 
     def _scratch_file(self, content: bytes = b"", size: int = 0) -> Path:
         file = self._resources.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
@@ -103,7 +121,10 @@ class Vm(Target):
             ",file.locking=off",
             agent_fd=theirs.fileno(),
             vfio_user=[self.accel_server.socket] if self.accel_server else [],
+            trace=self._scratch_file() if self.config.check else None,
         )
+        if trace := self.config.trace or self._wiring.trace:
+            self._observer = Observer(self.config, trace, self.qmp)
         self._start_qemu()
 
         self._started = time.monotonic()
@@ -194,7 +215,7 @@ class Vm(Target):
         if "kernel" in complaint and self.config.kernel:
             return LabError(f"{self.config.kernel} is not a kernel that QEMU can boot: {complaint}")
 
-        iommu = f"-device {self.config.iommu_device()}: "
+        iommu = f"-device {self.config.iommu_device(self.config.trace or self._wiring.trace)}: "
         if complaint.startswith(iommu):
             complaint = complaint.removeprefix(iommu)
             return LabError(complaint) if "trace '" in complaint else UsageError(complaint)
@@ -216,6 +237,39 @@ class Vm(Target):
 
     def counters(self) -> dict[str, int]:
         return {row["name"]: row["value"] for row in self.qmp("query-amd-iommu-counters")}
+
+    def _observing(self, *, checker: bool = False) -> Observer:
+        if not self._observer or (checker and not self.config.check):
+            raise UsageError(f"that needs a VM with check=True{'' if checker else ' or a trace'}")
+        return self._observer
+
+    def trace(self) -> "Trace":
+        """All that has been recorded so far."""
+        return self._observing().trace()
+
+    def recording(self) -> AbstractContextManager["Trace"]:
+        """Gives a trace that, after the block, has what was recorded within it."""
+        return self._observing().recording()
+
+    def mark(self, text: str) -> None:
+        self._observing().sync(text)
+
+    def take_findings(self) -> list["Finding"]:
+        """Those since the last call. It waits for flushes that are deferred."""
+        return self._observing(checker=True).take_findings()
+
+    def inject(self, fault: str) -> None:
+        """As `--inject`, but counting from now."""
+        self.qmp("amd-iommu-inject", fault=fault)
+
+    def keep(self, folder: Path) -> list[Path]:
+        """Copy the console and any trace to there."""
+        kept = [folder / "console.txt"]
+        kept[0].write_text(self.console_text())
+        if self._observer:
+            kept.append(folder / "run.trace")
+            self._observer.save(kept[1])
+        return kept
 
     def has(self, capability: str) -> bool:
         return capability == "dma-probe" or (capability, self.config.iommu) == ("model", "shared")
@@ -247,15 +301,14 @@ class Vm(Target):
 
     def save_and_restore(self) -> None:
         """Save the VM to a file, end QEMU, and go on from the file in a new QEMU."""
-        if self.config.trace:
-            raise UsageError("a restored VM would overwrite its trace")
         with tempfile.TemporaryDirectory(prefix="amdvi-lab-") as directory:
             address = {"transport": "file", "filename": f"{directory}/state", "offset": 0}
             channels = [{"channel-type": "main", "addr": address}]
             self.qmp("stop")
             self._migrate("migrate", channels)
             self._qemu.stop()
-            self._start_qemu("-incoming", "defer")
+            going_on = ["-global", "amd-iommu-shared.trace-append=on"] if self._observer else []
+            self._start_qemu("-incoming", "defer", *going_on)
             self._migrate("migrate-incoming", channels)
         self.qmp("cont")
 

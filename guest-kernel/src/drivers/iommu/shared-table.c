@@ -7,6 +7,7 @@
  * must not work on overlapping ranges at the same time.
  */
 #include <linux/export.h>
+#include <linux/iommu-markers.h>
 #include <linux/iommu-shared-table.h>
 #include <linux/log2.h>
 #include <trace/events/iommu.h>
@@ -54,6 +55,7 @@ int iommu_map_shared_table(struct iommu_domain *domain, unsigned long iova,
 	if (ret)
 		return ret;
 	trace_map(iova, table->root, table->size);
+	iommu_mark_map(domain, iova, table->root, table->size);
 
 	if (ops->iotlb_sync_map)
 		ret = ops->iotlb_sync_map(domain, iova, table->size);
@@ -79,8 +81,12 @@ int iommu_unmap_shared_table(struct iommu_domain *domain, unsigned long iova,
 
 	if (!ret)
 		ret = domain->ops->unmap_shared_table(domain, iova, table);
-	if (!ret)
-		trace_unmap(iova, table->size, table->size);
-	return ret;
+	if (ret)
+		return ret;
+
+	trace_unmap(iova, table->size, table->size);
+	iommu_mark_range(IOMMU_MARK_UNMAP, domain, iova, table->size);
+	iommu_mark_range(IOMMU_MARK_REVOKE, domain, iova, table->size);
+	return 0;
 }
 EXPORT_SYMBOL_GPL(iommu_unmap_shared_table);

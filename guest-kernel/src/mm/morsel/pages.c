@@ -12,6 +12,7 @@
  */
 #include <linux/capability.h>
 #include <linux/cred.h>
+#include <linux/iommu-markers.h>
 #include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
@@ -83,6 +84,8 @@ void *morsel_page_alloc(struct morsel_account *account,
 void morsel_page_free(struct morsel_account *account,
 		      enum morsel_page_kind kind, void *page)
 {
+	if (kind == MORSEL_TABLE)
+		iommu_mark_free_table(__pa(page));
 	free_page((unsigned long)page);
 	uncharge_locked_page(account);
 	atomic_long_dec(&account->nr[kind]);

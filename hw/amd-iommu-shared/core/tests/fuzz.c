@@ -3,7 +3,8 @@
  *
  * It starts from working tables, so that a few flipped bits reach deep. Beyond
  * the sanitizers, it checks that with empty caches a request gets just what
- * avi_explain() says, and that saved state loads.
+ * avi_explain() says, that the checker then has nothing in doubt, and that
+ * saved state loads.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -169,6 +170,66 @@ static void request_page(Machine *machine, Input *in)
     avi_request_page(machine->iommu, &request);
 }
 
+static void send_marker(Machine *machine, Input *in)
+{
+    uint64_t word0 = below(in, AVI_MARK_COUNT + 1);
+    uint64_t first = take_value(in);
+
+    word0 |= avi_put(AVI_MARKER0_ID, take_device(in));
+    if (below(in, 2)) {
+        word0 |= AVI_MARKER0_GUEST | avi_put(AVI_MARKER0_PASID, below(in, 2));
+    }
+    machine->registers = (AviRegisters) {
+        .ip = take(in, 1), .cr3 = GUEST_TABLE(4), .levels = 4 + below(in, 2)
+    };
+    machine->registers.bp = take_value(in);
+    machine_mark(machine, word0, first, first | take_value(in));
+}
+
+static void inject(Machine *machine, Input *in)
+{
+    AviInjectionPlan plan = { .injection = 1 + below(in, 4), .delay_ns = 100 };
+
+    plan.opcode = plan.injection == AVI_INJECT_DROP ||
+                  plan.injection == AVI_INJECT_DELAY ?
+                  AVI_INVALIDATE_DEVTAB_ENTRY + below(in, 3) :
+                  AVI_INVALIDATE_IOMMU_PAGES;
+    plan.spared = below(in, 2);
+    plan.repeats = below(in, 2);
+    avi_inject(machine->iommu, plan);
+}
+
+static bool is_checked(Machine *machine)
+{
+    uint64_t offer;
+
+    avi_read_register(machine->iommu, AVI_REG_MARKERS, 8, &offer);
+    return offer & AVI_BIT(AVI_MARK_EDIT);
+}
+
+static void let_time_pass(Machine *machine, Input *in)
+{
+    machine->ats_is_off = !below(in, 8);
+    machine_wait(machine, AVI_BIT(below(in, 32)));
+    if (is_checked(machine) && below(in, 2)) {
+        avi_check_now(machine->iommu, below(in, 3));
+    }
+}
+
+static void move_buffer(Machine *machine, Input *in)
+{
+    AviRequest request = take_request(in);
+    const void *pointer = &machine->ram[below(in, 2)];
+
+    request.kind = AVI_REQUEST_DMA;
+    if (is_checked(machine) && below(in, 3)) {
+        avi_hold_buffer(machine->iommu, &request, PAGE(1 + below(in, 3)),
+                        pointer);
+    } else if (is_checked(machine)) {
+        avi_release_buffer(machine->iommu, request.device, pointer);
+    }
+}
+
 static void describe_entry(const AviCacheEntry *entry, void *cache)
 {
     g_free(avi_describe_cached(GPOINTER_TO_UINT(cache), entry));
@@ -207,6 +268,11 @@ static void explain(Machine *machine, Input *in)
     if (!caches_are_empty(machine)) {
         return;
     }
+    if (is_checked(machine)) {
+        machine->ats_is_off = true;
+        g_assert(avi_check_now(machine->iommu, AVI_IN_PASSING).undecided_since
+                 == AVI_NEVER);
+    }
 
     g_assert(avi_translate(machine->iommu, &request, &translated, &fault) ==
              outcome);
@@ -243,6 +309,9 @@ static void take_config(Input *in, AviConfig *config)
     config->ats = !(flags & 2);
     config->npcache = flags & 4;
     config->record_translations = flags & 8;
+    config->record_guest = flags & 8;
+    config->check = !(flags & 128);
+    config->grace_ns = flags & 16 ? 0 : 1000;
     config->efr &= ~(flags & 16 ? take_value(in) : 0);
     for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {
         config->caches[id] = (AviCacheGeometry) {
@@ -258,7 +327,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static void (*const actions[])(Machine *, Input *) = {
         edit_memory, edit_memory, edit_memory, access_register, send_command,
         translate, translate, translate, send_interrupt, request_page, explain,
-        migrate,
+        migrate, send_marker, inject, let_time_pass, move_buffer,
     };
     g_autoptr(Machine) machine = NULL;
     Input in = { data, size };

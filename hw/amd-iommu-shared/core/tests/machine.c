@@ -67,7 +67,7 @@ static void page_response(void *opaque, uint16_t device, uint32_t pasid,
 {
 }
 
-static void record(void *opaque, AviRecord *record)
+static void record(void *opaque, const AviRecord *record)
 {
     uint8_t encoded[AVI_RECORD_SIZE];
     Machine *machine = opaque;
@@ -78,12 +78,44 @@ static void record(void *opaque, AviRecord *record)
         g_assert(avi_event_name(record->code));
         g_assert(avi_reason_text(record->fault.reason));
     }
-    machine->records++;
+    if (machine->records) {
+        g_array_append_val(machine->records, *record);
+    }
+}
+
+static uint64_t now(void *opaque)
+{
+    return ((Machine *)opaque)->now;
+}
+
+static uint16_t cpu(void *opaque)
+{
+    return 0;
+}
+
+static bool registers(void *opaque, AviRegisters *out)
+{
+    *out = ((Machine *)opaque)->registers;
+    return out->levels;
+}
+
+static bool has_ats_enabled(void *opaque, uint16_t device)
+{
+    return !((Machine *)opaque)->ats_is_off;
+}
+
+static void found(void *opaque, const char *headline)
+{
+    Machine *machine = opaque;
+
+    machine->findings++;
+    g_strlcpy(machine->headline, headline, sizeof(machine->headline));
 }
 
 static const AviHost host = {
     read_ram, write_ram, compare_swap, interrupt, interrupts_invalidated,
-    invalidate_device, page_response, record,
+    invalidate_device, page_response, record, now, cpu, registers,
+    has_ats_enabled, found,
 };
 
 static void build_tables(Machine *machine)
@@ -160,6 +192,7 @@ Machine *machine_new(const AviConfig *config)
 void machine_free(Machine *machine)
 {
     avi_free(machine->iommu);
+    g_clear_pointer(&machine->records, g_array_unref);
     g_free(machine);
 }
 
@@ -184,12 +217,35 @@ void machine_command(Machine *machine, uint64_t word0, uint64_t word1)
                            (tail + AVI_RING_ENTRY_SIZE) % AVI_PAGE_SIZE);
 }
 
+void machine_mark(Machine *machine, uint64_t word0, uint64_t first,
+                  uint64_t last)
+{
+    uint64_t *words = word_at(machine, MARKER);
+    AviMarker marker;
+
+    words[0] = word0;
+    words[1] = first;
+    words[2] = last;
+    if (avi_read_marker(machine->iommu, MARKER / AVI_MARKER_SIZE, &marker)) {
+        avi_take_marker(machine->iommu, &marker);
+    }
+}
+
+void machine_wait(Machine *machine, uint64_t nanoseconds)
+{
+    machine->now += nanoseconds;
+    if (avi_next_tick(machine->iommu) <= machine->now) {
+        avi_tick(machine->iommu);
+    }
+}
+
 AviOutcome machine_dma(Machine *machine, uint16_t device, uint64_t address,
                        bool write, AviPage *page, AviFault *fault)
 {
     AviRequest request = {
         .address = address,
-        .pasid = device == HOST_DEVICE ? AVI_NO_PASID : 1,
+        .pasid = device == GUEST_DEVICE || device == NESTED_DEVICE ?
+                 1 : AVI_NO_PASID,
         .device = device,
         .write = write,
     };

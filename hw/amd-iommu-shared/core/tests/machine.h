@@ -7,7 +7,9 @@
 #ifndef TESTS_MACHINE_H
 #define TESTS_MACHINE_H
 
+#include "../check.h"
 #include "../inspect.h"
+#include "../markers.h"
 
 #define RAM_PAGES       32
 #define RAM_SIZE        (RAM_PAGES * AVI_PAGE_SIZE)
@@ -27,13 +29,21 @@ enum { HOST_DEVICE = 1, GUEST_DEVICE, NESTED_DEVICE };
 #define HOST_TABLE(level)   PAGE(5 + (level))   /* levels 1 to 3 */
 #define GCR3_TABLE(level)   PAGE(8 + (level))   /* levels 1 and 2 */
 #define GUEST_TABLE(level)  PAGE(10 + (level))  /* levels 1 to 4 */
+#define MARKER          PAGE(15)
 #define DATA            PAGE(16)
 
 typedef struct Machine Machine;
 struct Machine {
     AviIommu *iommu;
     uint64_t ram[RAM_SIZE / sizeof(uint64_t)];
-    unsigned records;
+    uint64_t now;
+    AviRegisters registers;     /* none if it has no levels */
+    bool ats_is_off;
+
+    GArray *records;            /* kept only if a test sets this */
+    unsigned findings;          /* without repeats */
+    char headline[128];         /* of the last */
+
     /* Stands for a CPU that writes between the IOMMU's read and its update. */
     void (*before_swap)(Machine *machine, uint64_t address);
 };
@@ -51,6 +61,10 @@ static inline uint64_t *word_at(Machine *machine, uint64_t address)
 void machine_write_register(Machine *machine, uint64_t offset, unsigned size,
                             uint64_t value);
 void machine_command(Machine *machine, uint64_t word0, uint64_t word1);
+
+void machine_mark(Machine *machine, uint64_t word0, uint64_t first,
+                  uint64_t last);
+void machine_wait(Machine *machine, uint64_t nanoseconds);
 
 /* A DMA, with PASID 1 for the devices that have guest tables */
 AviOutcome machine_dma(Machine *machine, uint16_t device, uint64_t address,

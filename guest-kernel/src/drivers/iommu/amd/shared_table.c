@@ -8,7 +8,10 @@
  *
  * Like map and unmap, these functions take domain->lock only to flush.
  */
+#include <linux/iommu-markers.h>
+
 #include "amd_iommu.h"
+#include "planted_bugs.h"
 #include "shared_table.h"
 #include "../iommu-pages.h"
 
@@ -166,8 +169,10 @@ int amd_iommu_unmap_shared_table(struct iommu_domain *dom, unsigned long iova,
 	if (!slot || (READ_ONCE(*slot) & identity) != mount_entry(table))
 		return -ENOENT;
 
+	iommu_mark_range(IOMMU_MARK_EDIT, dom, iova, table->size);
 	WRITE_ONCE(*slot, 0);
 	atomic_dec(&domain->iop.nr_shared);
-	flush_range(domain, iova, table->size);
+	if (!planted(PLANT_NO_FLUSH))
+		flush_range(domain, iova, table->size);
 	return 0;
 }

@@ -1,14 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Choosing records by device, domain, address range and kind."""
+"""Choosing records by device, domain, address range and kind, to record or to read."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import groupby
 
 from amdvi_lab.errors import UsageError
-from amdvi_lab.trace import records as r
 
-KINDS = ("command", "invalidation", "fault", "page-request", "translation", "reset")
+KINDS = (
+    *("command", "invalidation", "fault", "page-request", "translation"),
+    *("marker", "mapping", "finding", "reset"),
+)
+
+
+def format_device(device: int) -> str:
+    return f"{device >> 8:02x}:{device >> 3 & 31:02x}.{device & 7}"
 
 
 def parse_device(text: str) -> int:
@@ -41,7 +48,7 @@ def parse_range(text: str) -> range:
 class Selection:
     """A record must match each field that is not empty, in one of its values.
 
-    A reset or an INVALIDATE_IOMMU_ALL concerns every device, domain and address.
+    A reset, a marker or an INVALIDATE_IOMMU_ALL concerns every device, domain and address.
     """
 
     devices: Collection[int] = ()
@@ -49,31 +56,23 @@ class Selection:
     ranges: Collection[range] = ()
     kinds: Collection[str] = ()
 
-    def apply(self, records: Iterable[r.Record]) -> Iterator[r.Record]:
-        chosen = False
-        for record in records:
-            # Steps go with the translation that they follow.
-            chosen = chosen if isinstance(record, r.Step) else self._matches(record)
-            if chosen:
-                yield record
+    def __post_init__(self) -> None:
+        if unknown := set(self.kinds) - set(KINDS):
+            raise UsageError(f"'{unknown.pop()}' is not one of {', '.join(KINDS)}")
 
-    def _matches(self, record: r.Record) -> bool:
-        kinds = {record.kind}
-        if isinstance(record, r.Command) and record.is_invalidation:
-            kinds.add("invalidation")
-        if self.kinds and kinds.isdisjoint(self.kinds):
-            return False
+    def __bool__(self) -> bool:
+        return any((self.devices, self.domains, self.ranges, self.kinds))
 
-        if not isinstance(record, r.Addressed):
-            return True
-        if isinstance(record, r.Command) and record.opcode == r.Opcode.INVALIDATE_IOMMU_ALL:
-            return True
-        span = record.span
-        return (
-            (not self.devices or record.device in self.devices)
-            and (not self.domains or record.domain in self.domains)
-            and (
-                not self.ranges
-                or any(max(span.start, x.start) < min(span.stop, x.stop) for x in self.ranges)
-            )
-        )
+    def items(self) -> list[tuple[str, str]]:
+        """Each criterion with each of its values, as a user would write them."""
+        return [
+            *(("device", format_device(device)) for device in self.devices),
+            *(("domain", str(domain)) for domain in self.domains),
+            *(("range", f"{span.start:#x}-{span.stop - 1:#x}") for span in self.ranges),
+            *(("kind", kind) for kind in self.kinds),
+        ]
+
+    def properties(self) -> list[str]:
+        """For the model, to record just this."""
+        groups = groupby(self.items(), key=lambda item: item[0])
+        return [f"trace-{name}={'+'.join(text for _, text in group)}" for name, group in groups]

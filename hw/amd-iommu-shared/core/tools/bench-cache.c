@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 #include <time.h>
-#include "machine.h"
+#include "../tests/machine.h"
 
 #define BATCH   50
 #define ROUNDS  4000

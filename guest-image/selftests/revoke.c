@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* What the IOMMU driver must invalidate. Each of these also shows up a planted bug. */
+#include "selftest.h"
+
+#define PAGES 16
+
+static char *map_pages(struct bench *bench, uint64_t *iova)
+{
+	char *memory = mmap(NULL, PAGES * PAGE, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	CHECK(!morsel_map_buffer(bench->domain, memory, PAGES * PAGE, MORSEL_READ_WRITE, iova));
+	return memory;
+}
+
+static unsigned int writable_pages(struct bench *bench, uint64_t iova)
+{
+	unsigned int count = 0;
+
+	for (unsigned int page = 0; page < PAGES; page++)
+		count += device_writes(&bench->probe, iova + page * PAGE, "written");
+	return count;
+}
+
+static void check_unmap_stops_dma(uint64_t probe_flags)
+{
+	struct bench bench = make_bench();
+	uint64_t iova;
+
+	map_pages(&bench, &iova);
+	probe_set(&bench.probe, DMA_PROBE_FLAGS, probe_flags);
+	CHECK(writable_pages(&bench, iova) == PAGES);
+	mark("unmap");
+	CHECK(!morsel_unmap(bench.domain, iova));
+	mark("unmapped");
+	CHECK(writable_pages(&bench, iova) == 0);
+}
+
+TEST(unmap_stops_dma)
+{
+	check_unmap_stops_dma(0);
+}
+
+TEST(unmap_stops_a_device_with_its_own_cache)
+{
+	check_unmap_stops_dma(DMA_PROBE_FLAG_ATS);
+}
+
+TEST(address_space_grows_under_a_busy_device)
+{
+	struct filled filled = make_filled(1);
+	struct bench bench = make_bench();
+	uint64_t low = must_map(&bench, filled.morsel, MORSEL_READ);
+
+	CHECK(device_sees(&bench.probe, low, "first"));
+	CHECK(!morsel_map_at(bench.domain, filled.morsel, MORSEL_READ, TIB));
+	CHECK(device_sees(&bench.probe, TIB, "first") && device_sees(&bench.probe, low, "first"));
+}
+
+/* The I/O tables have not changed, so there is nothing for a checker to find. */
+TEST(process_replaces_pages_that_a_device_keeps)
+{
+	struct bench bench = make_bench();
+	uint64_t iova;
+	char *memory = map_pages(&bench, &iova);
+
+	CHECK(device_writes(&bench.probe, iova, "old"));
+	CHECK(!madvise(memory, PAGES * PAGE, MADV_DONTNEED));
+	strcpy(memory, "new");
+	CHECK(device_sees(&bench.probe, iova, "old"));
+}

@@ -1,0 +1,242 @@
+/*
+ * The life of one entry: cached, used, suspected, judged and dropped
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "state.h"
+
+void avi_take_notes(AviChecker *checker, const AviWalk *walk, unsigned cache,
+                    AviCacheEntry *entry)
+{
+    AviNotes *notes = entry->notes = g_new(AviNotes, 1);
+
+    avi_read_clock(checker);
+    *notes = (AviNotes) {
+        .cache = cache,
+        .source = walk->source,
+        .flags = walk->flags,
+        .root = avi_root_of(walk->dte, entry->block.tag),
+        .cached_at = checker->now,
+        .backed_at = checker->now,
+        .history_when_backed = checker->history_length,
+    };
+}
+
+void avi_check_cached(AviChecker *checker, const AviWalk *walk,
+                      AviCacheId cache, AviCacheEntry *entry)
+{
+    if (cache != AVI_CACHE_INTERRUPT) {
+        avi_take_notes(checker, walk, cache, entry);
+    }
+}
+
+void avi_check_restored(AviChecker *checker, AviCacheId cache,
+                        AviCacheEntry *entry)
+{
+    const AviWalk unknown = { .source.pasid = AVI_NO_PASID };
+
+    avi_check_cached(checker, &unknown, cache, entry);
+    if (entry->notes) {
+        ((AviNotes *)entry->notes)->is_restored = true;
+    }
+    if (cache == AVI_CACHE_DEVICE) {
+        checker->last_user[avi_get(entry->value.words[1], AVI_DTE1_DOMAIN)] =
+            entry->block.address;
+    }
+}
+
+AviSuspicion *avi_suspect(AviChecker *checker, const AviCacheEntry *entry,
+                          const AviEvidence *evidence)
+{
+    AviNotes *notes = entry->notes;
+
+    if (!notes->suspicion) {
+        notes->suspicion = g_new0(AviSuspicion, 1);
+        notes->suspicion->since = checker->now;
+    }
+    notes->suspicion->evidence = *evidence;
+    return notes->suspicion;
+}
+
+static void note_backed(AviChecker *checker, AviNotes *notes)
+{
+    if (!notes->suspicion) {
+        notes->backed_at = checker->now;
+        notes->history_when_backed = checker->history_length;
+    }
+}
+
+/* A large page is tried at both ends, and wherever it has failed before. */
+static AviStanding verify_range(AviChecker *checker, const AviCacheEntry *entry,
+                                uint64_t first, uint64_t last,
+                                AviEvidence *evidence)
+{
+    const AviNotes *notes = entry->notes;
+    AviStanding standing;
+
+    first = MAX(first, entry->block.address);
+    last = MIN(last, avi_block_last(entry->block));
+    standing = avi_verify(checker, entry, NULL, first, evidence);
+    if (notes->cache == AVI_CACHE_DIRECTORY) {
+        return standing;
+    }
+    if (standing == AVI_BACKED && (first ^ last) >> AVI_PAGE_SHIFT) {
+        standing = avi_verify(checker, entry, NULL, last, evidence);
+    }
+    if (standing == AVI_BACKED && notes->suspicion) {
+        standing = avi_verify(checker, entry, NULL,
+                              notes->suspicion->evidence.address, evidence);
+    }
+    return standing;
+}
+
+/* Looks at the part of @entry from @first to @last, and updates its notes. */
+AviStanding avi_examine(AviChecker *checker, const AviCacheEntry *entry,
+                        uint64_t first, uint64_t last)
+{
+    AviNotes *notes = entry->notes;
+    AviEvidence evidence;
+    AviStanding standing = verify_range(checker, entry, first, last, &evidence);
+
+    if (standing == AVI_STALE) {
+        avi_suspect(checker, entry, &evidence);
+        return AVI_STALE;
+    }
+    /* Putting the tables back does not undo a DMA that went astray. */
+    if (notes->suspicion && notes->suspicion->uses &&
+        !notes->suspicion->verdict) {
+        return AVI_STALE;
+    }
+    g_clear_pointer(&notes->suspicion, g_free);
+    note_backed(checker, notes);
+    return standing;
+}
+
+void avi_judge(AviChecker *checker, const AviCacheEntry *entry,
+               AviVerdict verdict, AviCaller caller)
+{
+    AviNotes *notes = entry->notes;
+    AviSuspicion *suspicion = notes->suspicion;
+
+    if (suspicion->verdict) {
+        return;
+    }
+    suspicion->verdict = verdict;
+    suspicion->judged = (AviMoment) { checker->now, caller };
+    /* Until now, an announced edit made each use legal. */
+    suspicion->use_reported = suspicion->uses && !notes->is_announced;
+    avi_report_entry(checker, entry, suspicion->use_reported);
+}
+
+void avi_judge_if_overdue(AviChecker *checker, const AviCacheEntry *entry)
+{
+    const AviNotes *notes = entry->notes;
+
+    if (notes->suspicion && !notes->is_announced &&
+        checker->now - notes->suspicion->since >=
+        checker->iommu->config.grace_ns) {
+        avi_judge(checker, entry, AVI_OVERDUE, (AviCaller) { 0 });
+    }
+}
+
+void avi_check_use(AviChecker *checker, const AviWalk *walk,
+                   const AviCacheEntry *entry, uint64_t address)
+{
+    AviNotes *notes = entry->notes;
+    AviSuspicion *suspicion;
+    AviEvidence evidence;
+
+    if (avi_verify(checker, entry, walk, address, &evidence) != AVI_STALE) {
+        /* Not the clock: a sweep's reading is near enough for a bound. */
+        note_backed(checker, notes);
+        return;
+    }
+
+    avi_read_clock(checker);
+    suspicion = avi_suspect(checker, entry, &evidence);
+    suspicion->origin = avi_find_origin(checker, entry, walk);
+    if (!suspicion->uses++ || suspicion->verdict) {
+        suspicion->use = (AviUse) {
+            checker->now, address, walk->source.device, walk->flags
+        };
+    }
+
+    if (suspicion->verdict) {
+        if (!suspicion->use_reported) {
+            suspicion->use_reported = true;
+            avi_report_entry(checker, entry, true);
+        }
+    } else if (suspicion->origin != AVI_OWN_TABLES &&
+               walk->source.device != notes->source.device) {
+        avi_judge(checker, entry, AVI_NO_EDIT_EXPLAINS, (AviCaller) { 0 });
+    } else {
+        avi_judge_if_overdue(checker, entry);
+    }
+}
+
+static void count_victim(AviChecker *checker, const AviCacheEntry *entry)
+{
+    const AviNotes *notes = entry->notes;
+    bool was_suspected = notes->suspicion;
+    AviStanding standing = avi_examine(checker, entry, 0, UINT64_MAX);
+    AviTally *tally = &checker->tally;
+    uint64_t latest, earliest;
+
+    if (was_suspected) {
+        avi_judge_if_overdue(checker, entry);
+    }
+    if (standing != AVI_STALE) {
+        tally->live[notes->cache] += standing == AVI_BACKED && !notes->is_ghost;
+        return;
+    }
+
+    /* When it may have gone stale */
+    latest = notes->is_announced ? notes->edit.time : notes->suspicion->since;
+    earliest = notes->is_announced ? notes->edit.time : notes->backed_at;
+    tally->stale++;
+    tally->uses += notes->suspicion->uses;
+    tally->at_least = MAX(tally->at_least, checker->now - latest);
+    tally->at_most = MAX(tally->at_most, checker->now - earliest);
+}
+
+/* Returns true if a ghost has taken over the notes. */
+static bool haunt(AviChecker *checker, const AviCacheEntry *entry)
+{
+    AviNotes *notes = entry->notes;
+    AviCacheEntry *ghost;
+
+    if (notes->is_ghost || notes->cache == AVI_DEVICE_CACHE) {
+        return false;
+    }
+    avi_read_clock(checker);
+    if (avi_examine(checker, entry, 0, UINT64_MAX) != AVI_STALE) {
+        return false;
+    }
+
+    /* An older ghost has waited longer for the same invalidation. */
+    ghost = avi_cache_peek(checker->ghosts.of[notes->cache], entry->block.tag,
+                           entry->block.address);
+    if (ghost && ghost->block.shift == entry->block.shift) {
+        return false;
+    }
+    notes->is_ghost = true;
+    avi_caches_insert(&checker->ghosts, notes->cache, entry->block,
+                      &entry->value)->notes = notes;
+    return true;
+}
+
+void avi_entry_departs(AviCacheEntry *entry, AviDeparture how, void *opaque)
+{
+    AviChecker *checker = opaque;
+    AviNotes *notes = entry->notes;
+
+    if (!notes || (how == AVI_DISPLACED && haunt(checker, entry))) {
+        return;
+    }
+    if (how == AVI_REMOVED && checker->is_invalidating) {
+        count_victim(checker, entry);
+    }
+    g_free(notes->suspicion);
+    g_free(notes);
+}

@@ -1,0 +1,183 @@
+/*
+ * A stale entry, in words
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "state.h"
+
+typedef struct Titles {
+    const char *left;
+    const char *used;
+} Titles;
+
+#define TITLES(what) \
+    (Titles) { "stale " what " left cached", "stale " what " used" }
+
+static Titles titles_of(const AviCacheEntry *entry)
+{
+    const AviNotes *notes = entry->notes;
+    const AviEvidence *evidence = &notes->suspicion->evidence;
+    const AviTarget *then = &entry->value.target;
+    const AviTarget *now = &evidence->value.target;
+    bool guest = entry->block.tag & AVI_TAG_GUEST;
+
+    switch (notes->cache) {
+    case AVI_CACHE_DEVICE:
+        return TITLES("device table entry");
+    case AVI_CACHE_GCR3:
+        return TITLES("GCR3 entry");
+    case AVI_DEVICE_CACHE:
+        return TITLES("device translation");
+    }
+    if (then->rights & AVI_ABSENT) {
+        return TITLES("absent entry");
+    }
+    if (evidence->found && now->address == then->address &&
+        !(now->rights & AVI_ABSENT) &&
+        ((now->rights ^ then->rights) & AVI_ALL_RIGHTS)) {
+        return TITLES("permission");
+    }
+    if (notes->cache == AVI_CACHE_TRANSLATION) {
+        return TITLES("translation");
+    }
+    return guest ? TITLES("guest directory entry") : TITLES("directory entry");
+}
+
+static AviFindingKey key_of(const AviCacheEntry *entry, bool as_used)
+{
+    const AviNotes *notes = entry->notes;
+    const AviSuspicion *suspicion = notes->suspicion;
+    uint64_t tag = entry->block.tag;
+    AviFindingKey key = {
+        as_used ? "stale-use" : "stale-entry",
+        as_used ? titles_of(entry).used : titles_of(entry).left,
+        notes->source,
+        { avi_halves(notes->is_announced ? notes->edit.caller.stack : 0,
+                     suspicion->judged.caller.stack), suspicion->verdict }
+    };
+
+    if (notes->cache == AVI_CACHE_DEVICE) {
+        key.source = (AviSource) {
+            AVI_NO_PASID, entry->block.address,
+            avi_get(entry->value.words[1], AVI_DTE1_DOMAIN)
+        };
+    } else if (notes->cache != AVI_DEVICE_CACHE) {
+        key.source.domain = avi_get(tag, AVI_TAG_DOMAIN);
+        key.source.pasid = avi_tag_pasid(tag);
+    }
+
+    if (as_used) {
+        key.source.device = suspicion->use.device;
+    }
+    if (as_used && suspicion->origin != AVI_OWN_TABLES) {
+        key.rule = "foreign-entry";
+        key.title = suspicion->origin == AVI_OTHER_DEVICE ?
+                    "one device got another's translation" :
+                    "translation from the domain ID's earlier owner";
+    }
+    return key;
+}
+
+static char *describe(unsigned cache, AviBlock block,
+                      const AviCacheValue *value)
+{
+    AviCacheEntry entry = { .block = block, .value = *value };
+
+    return avi_describe_cached(cache == AVI_DEVICE_CACHE ?
+                               AVI_CACHE_TRANSLATION : cache, &entry);
+}
+
+void avi_add_evidence(GString *json, unsigned cache,
+                      const AviEvidence *evidence)
+{
+    const AviStep *step = &evidence->step;
+    g_autofree char *text = NULL;
+
+    if (evidence->found) {
+        text = describe(cache, evidence->block, &evidence->value);
+    } else {
+        text = g_strdup(evidence->reason < AVI_REASON_COUNT ?
+                        avi_reason_text(evidence->reason) : "no such entry");
+    }
+
+    /* Of anything but a page, the last step lies further down. */
+    if (step->level && (!evidence->found || cache == AVI_CACHE_TRANSLATION)) {
+        avi_add_text(json, "present", "%s (level %u entry 0x%" PRIx64 " at 0x%"
+                     PRIx64 ")", text, step->level, step->entry, step->address);
+    } else {
+        avi_add_text(json, "present", "%s", text);
+    }
+}
+
+static void add_moment(GString *json, const char *name, const AviMoment *moment)
+{
+    g_string_append_printf(json, ",\"%s\":{\"time_ns\":%" PRIu64, name,
+                           moment->time);
+    if (moment->caller.stack) {
+        avi_add_number(json, "cpu", moment->caller.cpu);
+        avi_add_number(json, "stack", moment->caller.stack);
+    }
+    g_string_append_c(json, '}');
+}
+
+static void add_use(GString *json, const AviSuspicion *suspicion)
+{
+    const AviUse *use = &suspicion->use;
+
+    g_string_append_printf(json, ",\"use\":{\"time_ns\":%" PRIu64, use->time);
+    avi_add_text(json, "access", "%s",
+                 use->flags & AVI_FLAG_I ? "interrupt" :
+                 use->flags & AVI_FLAG_TR ? "ATS request" :
+                 use->flags & AVI_FLAG_RW ? "write" : "read");
+    avi_add_number(json, "address", use->address);
+    avi_add_number(json, "count", suspicion->uses);
+    g_string_append_c(json, '}');
+}
+
+void avi_report_entry(AviChecker *checker, const AviCacheEntry *entry,
+                      bool as_used)
+{
+    static const char *const verdicts[] = {
+        [AVI_REVOKED] = "revoked",
+        [AVI_TABLE_FREED] = "table-freed",
+        [AVI_OVERDUE] = "overdue",
+        [AVI_NEVER_INVALIDATED] = "never-invalidated",
+        [AVI_NO_EDIT_EXPLAINS] = "foreign",
+    };
+    const AviNotes *notes = entry->notes;
+    const AviSuspicion *suspicion = notes->suspicion;
+    AviFindingKey key = key_of(entry, as_used);
+    AviBlock block = entry->block.shift ? entry->block : (AviBlock) { 0 };
+    GString *json = avi_begin_finding(checker, &key, block);
+    g_autofree char *cached = NULL;
+
+    if (!json) {
+        return;
+    }
+    cached = describe(notes->cache, entry->block, &entry->value);
+    avi_add_text(json, "cache", "%s", notes->cache == AVI_DEVICE_CACHE ?
+                 "ats" : avi_cache_name(notes->cache));
+    avi_add_text(json, "cached", "%s", cached);
+    if (!notes->is_restored) {
+        avi_add_number(json, "cached_ns", notes->cached_at);
+        avi_add_number(json, "cached_by", notes->source.device);
+    }
+    avi_add_evidence(json, notes->cache, &suspicion->evidence);
+    if (notes->is_ghost) {
+        avi_add_text(json, "note", "the entry has been evicted, but a larger "
+                     "cache would still have it");
+    }
+
+    avi_add_number(json, "stale_ns", suspicion->since);
+    if (notes->is_announced) {
+        add_moment(json, "edit", &notes->edit);
+    }
+    avi_add_text(json, "verdict", "%s", verdicts[suspicion->verdict]);
+    add_moment(json, "judged", &suspicion->judged);
+    if (suspicion->uses) {
+        add_use(json, suspicion);
+    }
+    avi_add_nearest_miss(checker, entry, json);
+    avi_end_finding(checker, &key, block, json);
+}

@@ -1,0 +1,121 @@
+/*
+ * What the guest's markers say of cached entries
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "state.h"
+
+typedef struct Visit {
+    AviChecker *checker;
+    const AviMarker *marker;
+    AviCaller caller;
+    uint64_t first;
+    uint64_t last;
+} Visit;
+
+static void announce(const AviCacheEntry *entry, void *opaque)
+{
+    const Visit *visit = opaque;
+    AviNotes *notes = entry->notes;
+
+    /* What is stale already is no part of this edit. */
+    if (!notes->suspicion) {
+        notes->is_announced = true;
+        notes->edit = (AviMoment) { visit->checker->now, visit->caller };
+        notes->history_when_backed = visit->checker->history_length;
+    }
+}
+
+static void judge_revoked(const AviCacheEntry *entry, void *opaque)
+{
+    const Visit *visit = opaque;
+    AviIommu *iommu = visit->checker->iommu;
+    AviNotes *notes = entry->notes;
+
+    if (avi_examine(visit->checker, entry, visit->first, visit->last) !=
+        AVI_STALE) {
+        notes->is_announced = false;
+    } else if (notes->cache != AVI_DEVICE_CACHE ||
+               iommu->host->has_ats_enabled(iommu->opaque,
+                                            notes->source.device)) {
+        avi_judge(visit->checker, entry, AVI_REVOKED, visit->caller);
+    }
+}
+
+static void free_table(const AviCacheEntry *entry, void *opaque)
+{
+    const Visit *visit = opaque;
+    AviEvidence evidence;
+    AviFault fault;
+    AviWalk user;
+
+    /* Under nesting, a guest entry's address is not a system address. */
+    if (entry->value.target.address != visit->marker->first ||
+        !avi_find_user(visit->checker, entry, &user, &fault) ||
+        ((entry->block.tag & AVI_TAG_GUEST) && (user.dte[0] & AVI_DTE0_MODE))) {
+        return;
+    }
+    /* Even if it is still linked */
+    avi_verify(visit->checker, entry, &user, entry->block.address, &evidence);
+    avi_suspect(visit->checker, entry, &evidence);
+    avi_judge(visit->checker, entry, AVI_TABLE_FREED, visit->caller);
+}
+
+static void visit_cache(Visit *visit, AviCacheId cache, uint64_t tag,
+                        AviCacheVisitor *visitor)
+{
+    AviChecker *checker = visit->checker;
+
+    avi_cache_foreach_overlapping(checker->iommu->caches.of[cache], tag,
+                                  visit->first, visit->last, visitor, visit);
+    avi_cache_foreach_overlapping(checker->ghosts.of[cache], tag, visit->first,
+                                  visit->last, visitor, visit);
+}
+
+static void visit_range(Visit *visit, AviCacheVisitor *visitor)
+{
+    const AviSource *source = &visit->marker->source;
+    uint64_t tag = avi_tag(source->domain, source->pasid);
+
+    visit_cache(visit, AVI_CACHE_TRANSLATION, tag, visitor);
+    visit_cache(visit, AVI_CACHE_DIRECTORY, tag, visitor);
+    avi_foreach_device_entry(visit->checker, visit->marker, visitor, visit);
+}
+
+static void visit_device(Visit *visit, AviCacheVisitor *visitor)
+{
+    visit->first = visit->last = visit->marker->source.device;
+    visit_cache(visit, AVI_CACHE_DEVICE, 0, visitor);
+}
+
+void avi_check_marker(AviChecker *checker, const AviMarker *marker,
+                      AviCaller caller)
+{
+    Visit visit = { checker, marker, caller, marker->first, marker->last };
+    AviCache *const *caches = checker->iommu->caches.of;
+
+    avi_read_clock(checker);
+    switch (marker->kind) {
+    case AVI_MARK_EDIT:
+        visit_range(&visit, announce);
+        break;
+    case AVI_MARK_REVOKE:
+        visit_range(&visit, judge_revoked);
+        break;
+    case AVI_MARK_EDIT_DEVICE:
+        visit_device(&visit, announce);
+        break;
+    case AVI_MARK_REVOKE_DEVICE:
+        visit_device(&visit, judge_revoked);
+        break;
+    case AVI_MARK_FREE_TABLE:
+        avi_cache_foreach(caches[AVI_CACHE_DIRECTORY], free_table, &visit);
+        avi_cache_foreach(caches[AVI_CACHE_GCR3], free_table, &visit);
+        avi_cache_foreach(checker->ghosts.of[AVI_CACHE_DIRECTORY], free_table,
+                          &visit);
+        break;
+    default:
+        g_assert_not_reached();
+    }
+}

@@ -1,0 +1,216 @@
+/*
+ * What the checker's files share
+ *
+ * Every cache entry has AviNotes. An entry is stale if a walk with empty caches
+ * would not give it again; it then has an AviSuspicion too. That is legal until
+ * there is a verdict, and only then is there a finding.
+ *
+ * Two stores are the checker's own. A stale entry that is evicted lives on as
+ * a ghost until a command names it, so that a small cache hides no missing
+ * flush. And what a device was told through ATS is kept as if it had room for
+ * all of it, since no driver can know what a device has evicted.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef AVI_CHECK_STATE_H
+#define AVI_CHECK_STATE_H
+
+#include <inttypes.h>
+#include "checker.h"
+
+#define AVI_HISTORY_LENGTH  65536
+
+/* In place of an AviCacheId */
+#define AVI_DEVICE_CACHE    AVI_CACHE_COUNT
+
+typedef enum AviStanding {
+    AVI_BACKED,
+    AVI_STALE,
+    AVI_UNREACHABLE,    /* no device is known that could use it */
+} AviStanding;
+
+typedef enum AviVerdict {
+    AVI_UNDECIDED,
+    AVI_REVOKED,
+    AVI_TABLE_FREED,
+    AVI_OVERDUE,
+    AVI_NEVER_INVALIDATED,
+    AVI_NO_EDIT_EXPLAINS,
+} AviVerdict;
+
+typedef enum AviOrigin {
+    AVI_OWN_TABLES,
+    AVI_EARLIER_OWNER,  /* of the domain ID */
+    AVI_OTHER_DEVICE,
+} AviOrigin;
+
+typedef struct AviMoment {
+    uint64_t time;
+    AviCaller caller;
+} AviMoment;
+
+/* What the tables say now */
+typedef struct AviEvidence {
+    uint64_t address;
+    bool found;         /* if so, the block and the value; else the fault */
+    AviBlock block;
+    AviCacheValue value;
+    AviReason reason;
+    AviStep step;       /* the last; level 0 if there was none */
+} AviEvidence;
+
+typedef struct AviUse {
+    uint64_t time;
+    uint64_t address;
+    uint16_t device;
+    uint16_t flags;     /* AVI_FLAG_* */
+} AviUse;
+
+typedef struct AviSuspicion {
+    uint64_t since;
+    AviEvidence evidence;
+    AviOrigin origin;
+    uint64_t uses;
+    AviUse use;         /* the first, or the first after the verdict */
+    AviVerdict verdict;
+    AviMoment judged;
+    bool use_reported;
+} AviSuspicion;
+
+typedef struct AviNotes {
+    unsigned cache;
+    bool is_ghost;
+    bool is_restored;   /* so its time, device and root are not known */
+    bool is_announced;  /* the guest has said that it is editing it */
+    AviSource source;   /* of the request that cached it */
+    uint16_t flags;
+    uint64_t root;
+    uint64_t cached_at;
+    uint64_t backed_at;
+    uint64_t history_when_backed;
+    AviMoment edit;
+    AviSuspicion *suspicion;
+} AviNotes;
+
+/* Of the entries that the running command has dropped */
+typedef struct AviTally {
+    uint32_t live[AVI_DEVICE_CACHE + 1];
+    uint32_t stale;
+    uint32_t uses;
+    uint64_t at_least;
+    uint64_t at_most;
+} AviTally;
+
+struct AviChecker {
+    AviIommu *iommu;
+    uint64_t now;       /* as of the last call into the checker */
+    bool has_ended;
+    AviPath path;       /* of the last verification */
+    uint16_t last_user[UINT16_MAX + 1];     /* of each domain */
+
+    AviCacheSet ghosts;
+    AviCache *device_cache;     /* tagged as if the device were a domain */
+    AviCache *device_targets;   /* from a system address to such an entry */
+    GHashTable *buffers;
+    uint64_t batch;             /* counts writes of the command tail */
+
+    bool is_invalidating;
+    AviTally tally;
+    GArray *history;            /* a ring of invalidations' records */
+    uint64_t history_length;
+
+    uint64_t next_sweep;
+    unsigned sweep_store;
+    AviBlock sweep_from;
+
+    GHashTable *findings;
+    uint64_t finding_count;
+};
+
+static inline AviRecord *avi_history_at(AviChecker *checker, uint64_t index)
+{
+    return &g_array_index(checker->history, AviRecord,
+                          index % AVI_HISTORY_LENGTH);
+}
+
+static inline void avi_read_clock(AviChecker *checker)
+{
+    checker->now = checker->iommu->host->now(checker->iommu->opaque);
+}
+
+/* verify.c. With no @user, it finds a device to walk for. */
+AviStanding avi_verify(AviChecker *checker, const AviCacheEntry *entry,
+                       const AviWalk *user, uint64_t address,
+                       AviEvidence *evidence);
+bool avi_verify_request(AviChecker *checker, const AviRequest *request,
+                        AviEvidence *evidence);
+/* After avi_verify() has found @entry stale for @user */
+AviOrigin avi_find_origin(AviChecker *checker, const AviCacheEntry *entry,
+                          const AviWalk *user);
+uint64_t avi_root_of(const uint64_t dte[AVI_DTE_WORDS], uint64_t tag);
+bool avi_find_user(AviChecker *checker, const AviCacheEntry *entry,
+                   AviWalk *walk, AviFault *fault);
+
+/* entries.c */
+void avi_take_notes(AviChecker *checker, const AviWalk *walk, unsigned cache,
+                    AviCacheEntry *entry);
+AviStanding avi_examine(AviChecker *checker, const AviCacheEntry *entry,
+                        uint64_t first, uint64_t last);
+AviSuspicion *avi_suspect(AviChecker *checker, const AviCacheEntry *entry,
+                          const AviEvidence *evidence);
+void avi_judge(AviChecker *checker, const AviCacheEntry *entry,
+               AviVerdict verdict, AviCaller caller);
+void avi_judge_if_overdue(AviChecker *checker, const AviCacheEntry *entry);
+AviCacheWatcher avi_entry_departs;
+
+/* ats.c */
+void avi_note_ats_answer(AviChecker *checker, const AviWalk *walk,
+                         const AviRequest *request, const AviPage *page);
+void avi_check_translated_dma(AviChecker *checker, const AviWalk *walk,
+                              const AviRequest *request);
+void avi_forget_device_without_ats(AviChecker *checker, uint16_t device);
+void avi_foreach_device_entry(AviChecker *checker, const AviMarker *marker,
+                              AviCacheVisitor *visit, void *opaque);
+
+/* buffers.c */
+GHashTable *avi_new_buffer_table(void);
+void avi_check_buffers(AviChecker *checker, const AviRecord *command);
+
+/* shared.c */
+void avi_check_shared_entries(AviChecker *checker, const AviWalk *walk,
+                              const AviRequest *request);
+
+/* misses.c */
+void avi_add_nearest_miss(AviChecker *checker, const AviCacheEntry *entry,
+                          GString *json);
+
+/* report.c */
+void avi_report_entry(AviChecker *checker, const AviCacheEntry *entry,
+                      bool as_used);
+void avi_add_evidence(GString *json, unsigned cache,
+                      const AviEvidence *evidence);
+
+/* findings.c */
+
+/* Findings that agree in all of this are repeats. The strings are literals. */
+typedef struct AviFindingKey {
+    const char *rule;
+    const char *title;
+    AviSource source;
+    uint64_t details[2];
+} AviFindingKey;
+
+GHashTable *avi_new_finding_table(void);
+/* Returns the JSON to add to and pass on, or NULL after recording a repeat. */
+GString *avi_begin_finding(AviChecker *checker, const AviFindingKey *key,
+                           AviBlock block);
+void avi_end_finding(AviChecker *checker, const AviFindingKey *key,
+                     AviBlock block, GString *json);
+/* The text is the core's own, with nothing in it to escape. */
+void avi_add_text(GString *json, const char *name, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+void avi_add_number(GString *json, const char *name, uint64_t number);
+void avi_add_command(GString *json, const AviRecord *command, const char *why);
+
+#endif

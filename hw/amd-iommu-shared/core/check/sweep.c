@@ -1,0 +1,141 @@
+/*
+ * Finding stale entries that no DMA uses and no marker names
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "state.h"
+
+#define SWEEPS_PER_GRACE    4
+#define MIN_PERIOD_NS       10000000
+#define ENTRIES_PER_SWEEP   65536
+#define STORES              (2 * AVI_CACHE_COUNT + 1)
+
+typedef struct Sweep {
+    AviChecker *checker;
+    AviOccasion occasion;
+    uint64_t undecided_since;
+} Sweep;
+
+static AviCache *store(AviChecker *checker, unsigned index)
+{
+    if (index < AVI_CACHE_COUNT) {
+        return checker->iommu->caches.of[index];
+    }
+    return index < STORES - 1 ? checker->ghosts.of[index - AVI_CACHE_COUNT] :
+                                checker->device_cache;
+}
+
+static bool is_never_invalidated(const Sweep *sweep, const AviNotes *notes)
+{
+    const AviChecker *checker = sweep->checker;
+
+    if (sweep->occasion == AVI_IN_PASSING) {
+        return false;
+    }
+    if (notes->is_announced) {
+        return checker->now - notes->edit.time >=
+               checker->iommu->config.grace_ns;
+    }
+    return sweep->occasion == AVI_AT_EXIT;
+}
+
+static void visit(const AviCacheEntry *entry, void *opaque)
+{
+    const AviNotes *notes = entry->notes;
+    Sweep *sweep = opaque;
+    AviChecker *checker = sweep->checker;
+    AviIommu *iommu = checker->iommu;
+    bool was_suspected = notes && notes->suspicion;
+
+    if (!notes || avi_examine(checker, entry, 0, UINT64_MAX) != AVI_STALE ||
+        (notes->cache == AVI_DEVICE_CACHE &&
+         !iommu->host->has_ats_enabled(iommu->opaque, notes->source.device))) {
+        return;
+    }
+
+    if (was_suspected) {
+        avi_judge_if_overdue(checker, entry);
+    }
+    if (is_never_invalidated(sweep, notes)) {
+        avi_judge(checker, entry, AVI_NEVER_INVALIDATED, (AviCaller) { 0 });
+    }
+    if (!notes->suspicion->verdict) {
+        sweep->undecided_since = MIN(sweep->undecided_since,
+                                     notes->suspicion->since);
+    }
+}
+
+uint64_t avi_next_sweep(const AviChecker *checker)
+{
+    return checker->next_sweep;
+}
+
+/* Goes on where the last call stopped, so that no call takes long. */
+void avi_sweep_some(AviChecker *checker)
+{
+    Sweep sweep = { checker, AVI_IN_PASSING, AVI_NEVER };
+    unsigned budget = ENTRIES_PER_SWEEP;
+
+    avi_read_clock(checker);
+    checker->next_sweep = checker->now +
+        MAX(checker->iommu->config.grace_ns / SWEEPS_PER_GRACE, MIN_PERIOD_NS);
+
+    for (; checker->sweep_store < STORES; checker->sweep_store++) {
+        AviCacheEntry *entry = avi_cache_seek(store(checker,
+                                                    checker->sweep_store),
+                                              checker->sweep_from);
+
+        for (; entry; entry = avi_cache_next(entry)) {
+            if (!budget--) {
+                checker->sweep_from = entry->block;
+                return;
+            }
+            visit(entry, &sweep);
+        }
+        checker->sweep_from = (AviBlock) { 0 };
+    }
+    checker->sweep_store = 0;
+}
+
+static void visit_all(AviChecker *checker, AviCacheVisitor *visitor,
+                      void *opaque)
+{
+    avi_read_clock(checker);
+    for (unsigned i = 0; i < STORES; i++) {
+        avi_cache_foreach(store(checker, i), visitor, opaque);
+    }
+}
+
+AviCheckStatus avi_check_now(AviIommu *iommu, AviOccasion occasion)
+{
+    AviChecker *checker = iommu->checker;
+    Sweep sweep = { checker, occasion, AVI_NEVER };
+
+    if (occasion != AVI_AT_EXIT || !checker->has_ended) {
+        visit_all(checker, visit, &sweep);
+    }
+    checker->has_ended |= occasion != AVI_IN_PASSING;
+    return (AviCheckStatus) { checker->finding_count, sweep.undecided_since };
+}
+
+/* Memory may be another's by now, so go by what has been seen. */
+static void judge_if_used(const AviCacheEntry *entry, void *checker)
+{
+    const AviNotes *notes = entry->notes;
+
+    if (notes && notes->suspicion && notes->suspicion->uses &&
+        !notes->is_announced) {
+        avi_judge(checker, entry, AVI_NEVER_INVALIDATED, (AviCaller) { 0 });
+    }
+}
+
+void avi_checker_reset(AviChecker *checker)
+{
+    visit_all(checker, judge_if_used, checker);
+    avi_caches_drop_all(&checker->ghosts);
+    avi_cache_drop_all(checker->device_cache);
+    avi_cache_drop_all(checker->device_targets);
+    /* A restored machine's clock can be anywhere. */
+    checker->next_sweep = 0;
+}

@@ -1,0 +1,65 @@
+/*
+ * What a guest tells the model that hardware would not be told
+ *
+ * The guest fills in an AviMarker, and writes its address, divided by its size,
+ * to an I/O port. guest-kernel/src/drivers/iommu/amd/markers.c is the other
+ * side, and docs/checker.md describes the protocol.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef AVI_MARKERS_H
+#define AVI_MARKERS_H
+
+#include "iommu.h"
+
+/* Zero, as on hardware, unless somebody is listening */
+#define AVI_REG_MARKERS         0x3ff8
+#define AVI_MARKERS_WANTED      AVI_BITS(15, 0)     /* a bit for each kind */
+#define AVI_MARKERS_PORT        AVI_BITS(31, 16)
+#define AVI_MARKERS_SIGNATURE   AVI_BITS(63, 32)
+
+#define AVI_MARKER_SIGNATURE    0x3142414c          /* "LAB1" */
+#define AVI_MARKER_PORT         0x5a0
+
+typedef enum AviMarkerKind {
+    AVI_MARK_TEXT = 1,
+    AVI_MARK_MAP,
+    AVI_MARK_UNMAP,
+    /* The rest are for the checker. */
+    AVI_MARK_EDIT,          /* the range's entries are about to change */
+    AVI_MARK_REVOKE,        /* no cache may have their old content now */
+    AVI_MARK_FREE_TABLE,
+    AVI_MARK_EDIT_DEVICE,
+    AVI_MARK_REVOKE_DEVICE,
+    AVI_MARK_COUNT,
+} AviMarkerKind;
+
+#define AVI_MARKER0_KIND    AVI_BITS(7, 0)
+#define AVI_MARKER0_GUEST   AVI_BIT(8)
+#define AVI_MARKER0_ID      AVI_BITS(31, 16)    /* of the domain or device */
+#define AVI_MARKER0_PASID   AVI_BITS(51, 32)
+
+#define AVI_MARKER_SIZE     256
+#define AVI_MARKER_TEXT     32      /* the offset; it ends at a NUL */
+
+typedef struct AviMarker {
+    AviMarkerKind kind;
+    AviSource source;
+    uint64_t first;     /* or the table's address */
+    uint64_t last;
+    uint64_t target;
+    uint64_t where;
+} AviMarker;
+
+/* Returns false if @port_value does not lead to a marker that is wanted. */
+bool avi_read_marker(AviIommu *iommu, uint32_t port_value, AviMarker *marker);
+void avi_take_marker(AviIommu *iommu, const AviMarker *marker);
+void avi_mark_text(AviIommu *iommu, const char *text, size_t length);
+
+static inline bool avi_marker_is_for_checker(const AviMarker *marker)
+{
+    return marker->kind >= AVI_MARK_EDIT;
+}
+
+#endif

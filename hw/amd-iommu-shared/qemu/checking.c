@@ -1,0 +1,128 @@
+/*
+ * amd-iommu-shared: the checker and fault injection
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/error-report.h"
+#include "qemu/timer.h"
+#include "qapi/error.h"
+#include "qapi/qapi-commands-amd-iommu.h"
+#include "hw/pci/pci_bus.h"
+#include "system/runstate.h"
+#include "../core/check.h"
+#include "device.h"
+
+/* From any thread, with the lock held; it only compares addresses. */
+static AviEndpoint *endpoint_of(AviDevice *s, const AddressSpace *as)
+{
+    for (unsigned i = 0; i < s->endpoints->len; i++) {
+        AviEndpoint *endpoint = g_ptr_array_index(s->endpoints, i);
+        PCIDevice *pci = qatomic_read(&endpoint->bus->devices[endpoint->devfn]);
+
+        if (as == &endpoint->as || (pci && as == &pci->bus_master_as)) {
+            return endpoint;
+        }
+    }
+    return NULL;
+}
+
+static void buffer_mapped(void *opaque, AddressSpace *as, void *pointer,
+                          hwaddr address, hwaddr length, bool write,
+                          MemTxAttrs attrs)
+{
+    AviDevice *s = opaque;
+    AviEndpoint *endpoint;
+
+    QEMU_LOCK_GUARD(&s->lock);
+    endpoint = endpoint_of(s, as);
+    if (endpoint) {
+        AviRequest request = avi_dma_request(endpoint, address, write, attrs);
+
+        avi_hold_buffer(s->core, &request, length, pointer);
+    }
+}
+
+static void buffer_unmapped(void *opaque, AddressSpace *as, void *pointer)
+{
+    AviDevice *s = opaque;
+    AviEndpoint *endpoint;
+
+    QEMU_LOCK_GUARD(&s->lock);
+    endpoint = endpoint_of(s, as);
+    if (endpoint) {
+        avi_release_buffer(s->core, avi_endpoint_id(endpoint), pointer);
+    }
+}
+
+void avi_watch_buffers(AviDevice *s)
+{
+    static MapObserver observer = { buffer_mapped, buffer_unmapped };
+
+    observer.opaque = s;
+    address_space_set_map_observer(&observer);
+}
+
+void avi_end_checking(AviDevice *s)
+{
+    AviInjectionPlan plan = avi_inject(s->core, (AviInjectionPlan) { 0 });
+
+    /* A machine that has moved is not at its end. */
+    if (runstate_check(RUN_STATE_POSTMIGRATE)) {
+        return;
+    }
+    if (s->config.check) {
+        avi_check_now(s->core, AVI_AT_EXIT);
+    }
+    if (plan.injection && !plan.has_struck) {
+        warn_report(TYPE_AMD_IOMMU_SHARED ": no fault was injected: the guest "
+                    "sent too few invalidations that it applies to");
+    }
+}
+
+AmdIommuCheckStatus *qmp_amd_iommu_check(bool has_final, bool final,
+                                         Error **errp)
+{
+    AviDevice *s = avi_find_device(errp);
+    AmdIommuCheckStatus *out;
+    AviCheckStatus status;
+
+    if (!s) {
+        return NULL;
+    }
+    if (!s->config.check) {
+        error_setg(errp, "The checker is off");
+        return NULL;
+    }
+
+    QEMU_LOCK_GUARD(&s->lock);
+    status = avi_check_now(s->core, final ? AVI_SETTLED : AVI_IN_PASSING);
+    out = g_new0(AmdIommuCheckStatus, 1);
+    out->findings = status.findings;
+    out->now_ns = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+    out->grace_ns = s->config.grace_ns;
+    out->has_undecided_since_ns = status.undecided_since != AVI_NEVER;
+    out->undecided_since_ns = status.undecided_since;
+    return out;
+}
+
+void qmp_amd_iommu_inject(const char *fault, Error **errp)
+{
+    AviDevice *s = avi_find_device(errp);
+    AviInjectionPlan plan;
+    const char *problem;
+
+    if (!s) {
+        return;
+    }
+    plan.delay_ns = s->properties.inject_delay_ns;
+    problem = avi_parse_injection(fault, &plan);
+    if (problem) {
+        error_setg(errp, "Cannot inject '%s': %s", fault, problem);
+        return;
+    }
+
+    QEMU_LOCK_GUARD(&s->lock);
+    avi_inject(s->core, plan);
+}

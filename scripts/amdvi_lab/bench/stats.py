@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""How the time and memory of `trace stats` grow with a trace.
+
+The traces repeat one that a guest has just recorded, with the checker and every translation.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from amdvi_lab.bench import FORMAT
+from amdvi_lab.errors import LabError
+from amdvi_lab.messages import say
+from amdvi_lab.trace import Trace
+from amdvi_lab.trace.layout import SIZE, Kind, among
+from amdvi_lab.vm import Vm, VmConfig
+
+RECORDS, QUICK_RECORDS = (1_000_000, 10_000_000), (100_000, 1_000_000)
+READS = "for bs in 4K 64K; do dd if=/dev/nvme0n1 of=/dev/null bs=$bs count=500 iflag=direct; done"
+
+
+@dataclass(frozen=True)
+class Reading:
+    records: int
+    seconds: float
+    peak_mib: float
+
+
+def _repeat(original: Path, path: Path, records: int) -> None:
+    """The whole of it once, and then again without the records that define things."""
+    trace = Trace(original)
+    again = b""
+    for _, rows, _ in trace.chunks():
+        defining = among(rows["kind"], Kind.END, Kind.STACK, Kind.SYMBOL, Kind.PAYLOAD)
+        again += rows[~defining].tobytes()
+
+    content = original.read_bytes()
+    size = trace.start + (records - 1) * SIZE
+    with path.open("wb") as file:
+        file.write(content[:-SIZE])
+        while file.tell() < size:
+            file.write(again[: size - file.tell()])
+        file.write(content[-SIZE:])
+
+
+def _read(path: Path, records: int) -> Reading:
+    started = time.perf_counter()
+    argv = [sys.executable, "-m", "amdvi_lab", "trace", "stats", str(path)]
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise LabError("`trace stats` failed")
+    return Reading(records, time.perf_counter() - started, usage.ru_maxrss / 1024)
+
+
+def main(*, quick: bool, as_json: bool) -> None:
+    readings = []
+    with tempfile.TemporaryDirectory(prefix="amdvi-lab-") as folder:
+        original, long = Path(folder, "original"), Path(folder, "long")
+        config = VmConfig(
+            append="iommu.strict=1", trace=original, trace_translations=True, check=True
+        )
+        with Vm(config) as vm:
+            vm.shell(READS)
+        for records in QUICK_RECORDS if quick else RECORDS:
+            say(f"reading {records} records")
+            _repeat(original, long, records)
+            readings.append(_read(long, records))
+
+    if as_json:
+        rows = [{"format": FORMAT, "kind": "stats", **asdict(row)} for row in readings]
+        print(json.dumps(rows, indent=1))
+        return
+    for row in readings:
+        print(f"{row.records:>9} records: {row.seconds:5.2f} s, {row.peak_mib:.0f} MiB at the most")

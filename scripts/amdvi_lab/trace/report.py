@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""`amdvi-lab trace report`: one HTML page that needs no other file and no network."""
+
+import base64
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable
+from html import escape
+from importlib.resources import files
+from string import Template
+
+import numpy as np
+
+from amdvi_lab.trace import findings, masks, show, stats, tables
+from amdvi_lab.trace import records as r
+from amdvi_lab.trace.layout import SIZE
+from amdvi_lab.trace.reader import Trace
+
+LANES = ("mapping", "translation", "page-request", "invalidation", "fault", "marker", "finding")
+# So that a page stays at a few megabytes. Of a busier lane, it has every Nth record.
+MARKS_PER_LANE = 5000
+EVERYTHING = (0, (1 << 64) - 1)
+
+
+def _mark(lane: str, record: r.Record) -> dict[str, object]:
+    mark: dict[str, object] = {
+        "lane": lane,
+        "time": record.time_ns / 1e9,
+        "text": show.format_line(record).strip(),
+    }
+    if isinstance(record, r.Marker):
+        mark["label"] = record.text
+    elif isinstance(record, r.Finding):
+        mark["since"] = (record.cached_ns or record.time_ns) / 1e9
+        mark |= {"domain": record.domain} if record.domain is not None else {}
+        mark |= dict(zip(("first", "last"), map(hex, record.extent or EVERYTHING), strict=True))
+    elif isinstance(record, r.Addressed) and record.domain is not None:
+        size = record.size if isinstance(record, r.Ranged) else 1
+        if size:
+            last = record.address + size - 1
+            mark |= {"domain": record.domain, "first": hex(record.address), "last": hex(last)}
+    return mark
+
+
+def _marks(trace: Trace, strides: dict[str, int]) -> list[dict[str, object]]:
+    marks = []
+    seen: Counter[str] = Counter()
+    for offset, rows, chosen in trace.chunks():
+        for lane, stride in strides.items():
+            places = np.flatnonzero(chosen & masks.of_kind(rows, lane))
+            for place in places[-seen[lane] % stride :: stride].tolist():
+                marks.append(_mark(lane, trace.record_at(offset + place * SIZE)))
+            seen[lane] += len(places)
+    return marks
+
+
+def _cells(tag: str, values: Iterable[object]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{escape(str(value))}</{tag}>" for value in values) + "</tr>"
+
+
+def _table(table: tables.Table) -> str:
+    rows = [_cells("th", table.heading), *(_cells("td", row) for row in table.rows)]
+    return f"<table>{''.join(rows)}</table>"
+
+
+def _finding(finding: r.Finding, is_open: bool) -> str:
+    body = findings.format_finding(finding).partition("\n")[2]
+    count = f" ({finding.count} times)" if finding.count > 1 else ""
+    return (
+        f"<details{' open' * is_open}><summary>{escape(finding.title + count)}</summary>"
+        f"<pre>{escape(body)}</pre></details>"
+    )
+
+
+def render(trace: Trace) -> str:
+    sums = stats.measure(trace)
+    found = trace.findings() if trace.header.check else []
+    strides = {lane: max(-(-sums.records[lane] // MARKS_PER_LANE), 1) for lane in LANES}
+    del strides["finding"]
+    marks = [*_marks(trace, strides), *(_mark("finding", finding) for finding in found)]
+
+    remarks = [
+        f"The plots have one {lane} in {stride}. A filter such as --domain brings back the rest."
+        for lane, stride in strides.items()
+        if stride > 1
+    ]
+    remarks += ["The trace was cut short."] * (not sums.complete)
+    remarks += ["The trace was recorded with a filter."] * trace.header.filtered
+
+    data = json.dumps({"lanes": LANES, "marks": marks}, separators=(",", ":"))
+    assets = files(__package__)
+    script = (assets / "report.js").read_text()
+    return Template((assets / "report.html").read_text()).substitute(
+        name=escape(trace.path.name),
+        verdict=findings.summary(found) if trace.header.check else "not checked",
+        verdict_class="bad" if found else "good" if trace.header.check else "",
+        remarks="".join(f"<p>{escape(text)}</p>" for text in remarks + tables.remarks(sums)),
+        findings="".join(_finding(finding, not index) for index, finding in enumerate(found)),
+        tables="".join(map(_table, tables.tables(sums))),
+        # Or a guest's "</script>" would end the element.
+        data=data.replace("<", "\\u003c"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )

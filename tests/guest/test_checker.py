@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The checker on Linux's own driver: silent when that is right, and precise when it is not."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from amdvi_lab.trace import Action, Opcode
+from amdvi_lab.trace.findings import format_all
+from amdvi_lab.trace.stats import measure
+
+SWITCH = "/sys/module/amd_iommu/parameters/planted_bug"
+READ_A_BLOCK = "dd if=/dev/nvme0n1 of=/dev/null bs=4K count=1 iflag=direct"
+MODES = {"strict": "iommu.strict=1", "lazy": "iommu.strict=0", "v2": "amd_iommu=pgtbl_v2"}
+
+# The options and workload; then the title, the guilty function, and whose stack must have it.
+PLANTED = {
+    "no-flush": (
+        {},
+        "morsel-demo",
+        ("stale translation used", "amd_iommu_unmap_shared_table", "edit"),
+    ),
+    "narrow-range": (
+        {},
+        "morsel-selftest unmap_stops_dma",
+        ("stale translation used", "amd_iommu_iotlb_sync", "command"),
+    ),
+    "no-pde": (
+        {},
+        "morsel-demo",
+        ("stale directory entry used", "domain_flush_pages_v1", "command"),
+    ),
+    "no-dte-flush": (
+        {},
+        "morsel-selftest address_space_grows_under_a_busy_device",
+        ("stale device table entry used", "amd_iommu_update_and_flush_device_table", "judged"),
+    ),
+    "no-wait": (
+        {"properties": ["command-delay-ns=20000"], "icount": True},
+        "morsel-demo",
+        ("stale translation left cached", "amd_iommu_domain_flush_pages", "command"),
+    ),
+    "wrong-pasid": (
+        {"append": "amd_iommu=pgtbl_v2"},
+        READ_A_BLOCK,
+        ("stale translation left cached", "domain_flush_pages_v2", "command"),
+    ),
+    "no-ats-flush": (
+        {},
+        "morsel-selftest unmap_stops_a_device_with_its_own_cache",
+        ("stale device translation used", "__domain_flush_pages", "command"),
+    ),
+}
+
+pytestmark = pytest.mark.kernel_warning("IO_PAGE_FAULT", "callbacks suppressed")
+
+
+@pytest.mark.parametrize("bug", PLANTED)
+def test_planted_bug_is_traced_to_its_function(boot, bug):
+    options, workload, (title, function, part) = PLANTED[bug]
+    vm = boot(**options)
+    vm.shell(workload)
+    assert vm.take_findings() == []
+
+    vm.shell(f"echo {bug} >{SWITCH}; {workload} || true")
+    findings = vm.take_findings()
+    frames = [frame for f in findings if f.title == title for frame in getattr(f, part).stack]
+    guilty = [frame for frame in frames if frame.function == function]
+    assert guilty, format_all(findings)
+    assert (guilty[0].file.startswith("drivers/iommu/amd/"), guilty[0].line > 0) == (True, True)
+
+
+def test_unknown_bug_is_refused(vm):
+    assert "Invalid argument" in vm.shell(f"(echo nonesuch >{SWITCH}) 2>&1 || true")
+    assert vm.shell(f"cat {SWITCH}") == "none\n"
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_busy_cpus_give_windows_and_no_finding(boot, mode):
+    vm = boot(append=MODES[mode], cpus=4)
+    vm.shell(
+        """
+        for bs in 4K 12K 256K 2M; do
+            dd if=/dev/nvme0n1 of=/dev/null bs=$bs count=40 iflag=direct &
+            dd if=/dev/zero of=/dev/nvme0n1 bs=$bs count=40 oflag=direct &
+        done
+        morsel-demo; wait
+        """
+    )
+    assert vm.take_findings() == []
+    trace = vm.trace()
+    assert len({command.cpu for command in trace.invalidations()}) > 1
+    exposure = measure(trace).checked.exposure
+    assert exposure.exact_windows >= (320 if mode == "strict" else 2)
+    assert exposure.stale_uses == 0
+
+
+def test_dropped_flush_is_found_when_lazy_mode_frees_the_iova(boot):
+    vm = boot(append="iommu.strict=0")
+    vm.take_findings()
+    vm.inject("drop:1")
+    vm.shell(READ_A_BLOCK)
+    (finding,) = vm.take_findings()
+    assert (finding.verdict, finding.judged.stack[0].function) == ("revoked", "fq_ring_free_locked")
+    assert finding.judged.time_ns - finding.edit.time_ns >= 5_000_000
+
+
+@pytest.mark.vm(append="iommu.strict=1")
+def test_this_unmap_sent_one_invalidation_that_covers_it(vm):
+    with vm.recording() as trace:
+        vm.run("morsel-selftest", "unmap_stops_dma")
+    part = trace.between("unmap", "unmapped")
+    unmaps = part.mappings(Action.UNMAP)
+    (flush,) = part.invalidations(Opcode.INVALIDATE_IOMMU_PAGES)
+    assert sum(unmap.size for unmap in unmaps) == 16 * 4096
+    assert all(flush.covers(unmap.address, unmap.size) for unmap in unmaps)
+    assert "vfio_sync_unpin" in [frame.function for frame in flush.stack]
+    assert (part.faults(), len(trace.faults())) == ([], 16)
+
+
+def test_maps_and_unmaps_are_linuxs_own_events(boot):
+    vm = boot(append="iommu.strict=1")
+    with vm.recording() as trace:
+        log = vm.shell(
+            """
+            cd /sys/kernel/tracing
+            echo 1 >events/iommu/map/enable; echo 1 >events/iommu/unmap/enable
+            dd if=/dev/nvme0n1 of=/dev/null bs=64K count=2 iflag=direct; grep iova= trace
+            """
+        )
+    theirs = [(w[4], int(w[6][5:], 16)) for w in map(str.split, log.splitlines())]
+    ours = [m for m in trace.mappings() if m.action in (Action.MAP, Action.UNMAP)]
+    assert [(f"{m.action.name.lower()}:", m.address) for m in ours] == theirs != []
+
+
+@pytest.mark.parametrize("check", [True, False])
+def test_any_program_can_mark_whether_or_not_it_is_heard(boot, check):
+    vm = boot(check=check)
+    vm.shell("su user -c 'echo hello >/dev/amdvi-mark'")
+    assert "too long" in vm.shell("(head -c 225 /dev/zero >/dev/amdvi-mark) 2>&1 || true")
+    if check:
+        vm.mark("from the host")
+        assert list(vm.trace().between("hello", "from the host"))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("mode", MODES)
+def test_whole_guest_suite_on_four_cpus(mode):
+    options = ["-q", "--vm-cpus=4", f"--vm-append={MODES[mode]}", Path(__file__).parent]
+    subprocess.run([sys.executable, "-m", "pytest", *options], check=True)

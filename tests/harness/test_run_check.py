@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""`run --check`, as a user meets it."""
+
+import re
+
+from lab import lab
+
+READ = "dd if=/dev/nvme0n1 of=/dev/null bs=64K count=1 iflag=direct 2>/dev/null"
+
+
+def test_clean_run_keeps_its_status_and_says_nothing():
+    result = lab("run", "--check", "--", "sh", "-c", f"{READ}; echo out; exit 7")
+    assert (result.returncode, result.stdout, result.stderr) == (7, b"out\n", b"")
+
+
+def test_findings_give_123_live_and_from_the_trace(tmp_path):
+    options = ["--check", "--trace", tmp_path / "trace", "--inject", "strip-pde:1+"]
+    live = lab("run", *options, "morsel-demo")
+    assert (live.returncode, live.stdout.count(b"\nok ")) == (123, 4)
+    assert re.search(rb"#\d+ +flush_range drivers/iommu/amd/shared_table.c:\d+\n", live.stderr)
+
+    later = lab("trace", "check", tmp_path / "trace")
+    assert (later.returncode, later.stderr) == (123, b"")
+    assert later.stdout.split(b"\n\n")[0] in live.stderr
+
+
+def test_findings_survive_a_panic():
+    script = "morsel-demo; echo c >/proc/sysrq-trigger"
+    result = lab("run", "--check", "--append=amd_iommu.planted_bug=no-flush", "sh", "-c", script)
+    assert result.returncode == 125
+    assert re.search(rb"(?s)FINDING: stale translation used.*kernel panicked", result.stderr)
+
+
+def test_filters_when_recording(tmp_path):
+    filters = ["--trace-kind=fault", "--trace-kind=marker", "--trace-range=0x400000"]
+    script = "echo start >/dev/amdvi-mark; morsel-demo"
+    assert lab("run", "--trace", tmp_path / "trace", *filters, "sh", "-c", script).returncode == 0
+    shown = lab("trace", "show", tmp_path / "trace")
+    assert [line.split()[2] for line in shown.stdout.splitlines()] == [
+        b"RESET",
+        b"MARKER",
+        b"IO_PAGE_FAULT",
+    ]
+    assert b"recorded with a filter" in shown.stderr
