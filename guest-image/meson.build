@@ -26,6 +26,7 @@ drivers = declare_dependency(
 
 executable('init', 'agent/channel.c', 'agent/command.c', 'agent/init.c', install: true)
 executable('iommu-stat', 'tools/iommu-stat.c', install: true)
+executable('time-reads', 'tools/time-reads.c', install: true)
 executable('morsel-demo', 'tools/morsel-demo.c', dependencies: drivers, install: true)
 executable('morsel-selftest',
            'selftests/accel.c', 'selftests/dma.c', 'selftests/mount.c', 'selftests/object.c',

@@ -181,3 +181,11 @@ def test_bench_translate_reports_every_setup():
     }
     assert reads == {(i, b) for i in ("shared", "stock", "intel", "none") for b in (4096, 1 << 20)}
     assert [r["cached_entries"] for r in rows if r["kind"] == "invalidation"] == [100, 100_000]
+    observers = {r["observer"] for r in rows if r.get("iommu") == "shared" and r["cost"] > 0}
+    assert observers == {"-", "invalidations", "trace", "full-trace", "check"}
+
+
+@pytest.mark.long
+def test_bench_stats_reports_both_sizes():
+    rows = json.loads(lab("bench", "stats", "--quick", "--json").stdout)
+    assert [row["records"] for row in rows if row["peak_mib"] > 0] == [100_000, 1_000_000]

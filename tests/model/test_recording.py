@@ -22,6 +22,7 @@ def test_markers_are_offered_only_to_a_listener(rig, make_checked):
     assert rig.read(MARKER_REGISTER) == 0
     assert make_checked(check="off").read(MARKER_REGISTER) == signature | 0x00E
     assert make_checked().read(MARKER_REGISTER) == signature | 0x1FE
+    assert make_checked(trace_kind="fault").read(MARKER_REGISTER) == signature | 0x1F2
 
 
 def test_markers_join_the_timeline(make_checked):
@@ -98,8 +99,9 @@ def test_filter_records_what_reading_would_choose(make_checked, selection):
     whole, filtered = record(), record(*selection.properties())
     assert lines(filtered) == lines(whole.select(selection))
     assert 2 < len(lines(filtered)) < len(lines(whole))
-    # Nothing goes unaccounted for.
+    # Nothing goes unaccounted for, but a map that the guest was asked not to send.
     left_out = (whole.path.stat().st_size - filtered.path.stat().st_size) // 64
+    left_out -= not filtered.mappings()
     assert filtered.file.last_if_complete()["word0"] == left_out
     assert any(isinstance(record, Marker) for record in whole)
 

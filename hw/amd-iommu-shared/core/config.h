@@ -29,6 +29,7 @@ typedef struct AviConfig {
     bool ats;       /* IotlbSup */
     bool npcache;
     bool record_guest;  /* callers, and the guest's markers */
+    bool ignore_maps;   /* among those markers */
     bool record_translations;
     bool check;
     uint64_t grace_ns;  /* for which an unannounced edit may go unflushed */

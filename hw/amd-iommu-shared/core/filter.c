@@ -158,6 +158,11 @@ bool avi_filter_names_translations(const AviFilter *filter)
            wants_kind(filter, AVI_RECORD_TRANSLATION);
 }
 
+bool avi_filter_keeps_maps(const AviFilter *filter)
+{
+    return wants_kind(filter, MAPPING) && !filter->values[AVI_BY_DEVICE];
+}
+
 static bool is_invalidation(const AviRecord *command)
 {
     if (command->code == AVI_PREFETCH_IOMMU_PAGES) {

@@ -32,6 +32,7 @@ void avi_filter_clear(AviFilter *filter);
 
 bool avi_filter_is_set(const AviFilter *filter);
 bool avi_filter_names_translations(const AviFilter *filter);
+bool avi_filter_keeps_maps(const AviFilter *filter);
 
 /* It must see every record, in order. */
 bool avi_filter_keeps(AviFilter *filter, const AviRecord *record);

@@ -6,10 +6,14 @@
 
 #include "check/checker.h"
 
+#define TAIL_WORDS ((AVI_MARKER_SIZE - AVI_MARKER_TEXT) / sizeof(uint64_t))
+
 static uint64_t wanted_kinds(const AviIommu *iommu)
 {
-    return (iommu->config.record_guest ?
-            AVI_BITS(AVI_MARK_UNMAP, AVI_MARK_TEXT) : 0) |
+    AviMarkerKind last = iommu->config.ignore_maps ? AVI_MARK_TEXT :
+                                                     AVI_MARK_UNMAP;
+
+    return (iommu->config.record_guest ? AVI_BITS(last, AVI_MARK_TEXT) : 0) |
            (iommu->checker ? AVI_BITS(AVI_MARK_COUNT - 1, AVI_MARK_EDIT) : 0);
 }
 
@@ -38,12 +42,14 @@ bool avi_read_marker(AviIommu *iommu, uint32_t port_value, AviMarker *marker)
         .first = words[1],
         .last = words[2],
         .target = words[3],
+        .more = avi_get(words[0], AVI_MARKER0_MORE),
         .where = where,
     };
     if (words[0] & AVI_MARKER0_GUEST) {
         marker->source.pasid = avi_get(words[0], AVI_MARKER0_PASID);
     }
     return marker->kind < AVI_MARK_COUNT && marker->first <= marker->last &&
+           marker->more <= (marker->kind == AVI_MARK_MAP ? TAIL_WORDS / 2 : 0) &&
            (wanted_kinds(iommu) & AVI_BIT(marker->kind));
 }
 
@@ -57,7 +63,7 @@ void avi_mark_text(AviIommu *iommu, const char *text, size_t length)
 
 static void take_text(AviIommu *iommu, const AviMarker *marker)
 {
-    uint64_t words[(AVI_MARKER_SIZE - AVI_MARKER_TEXT) / sizeof(uint64_t)];
+    uint64_t words[TAIL_WORDS];
 
     if (iommu->host->read(iommu->opaque, marker->where + AVI_MARKER_TEXT, words,
                           G_N_ELEMENTS(words))) {
@@ -66,6 +72,25 @@ static void take_text(AviIommu *iommu, const AviMarker *marker)
         }
         avi_mark_text(iommu, (char *)words,
                       strnlen((char *)words, sizeof(words)));
+    }
+}
+
+/* A scatter list comes in few markers, since each costs the guest an exit. */
+static void take_more_maps(AviIommu *iommu, const AviMarker *marker,
+                           AviRecord record)
+{
+    uint64_t words[TAIL_WORDS];
+
+    if (!iommu->host->read(iommu->opaque, marker->where + AVI_MARKER_TEXT, words,
+                           2 * marker->more)) {
+        return;
+    }
+    for (const uint64_t *map = words; map < words + 2 * marker->more &&
+         record.marker.last + map[0] > record.marker.last; map += 2) {
+        record.address = record.marker.last + 1;
+        record.marker.last += map[0];
+        record.marker.target = map[1];
+        avi_emit(iommu, &record);
     }
 }
 
@@ -106,5 +131,7 @@ void avi_take_marker(AviIommu *iommu, const AviMarker *marker)
 
     if (avi_marker_is_for_checker(marker)) {
         avi_check_marker(iommu->checker, marker, caller);
+    } else if (marker->more) {
+        take_more_maps(iommu, marker, record);
     }
 }

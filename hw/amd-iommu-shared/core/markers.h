@@ -37,11 +37,13 @@ typedef enum AviMarkerKind {
 
 #define AVI_MARKER0_KIND    AVI_BITS(7, 0)
 #define AVI_MARKER0_GUEST   AVI_BIT(8)
+#define AVI_MARKER0_MORE    AVI_BITS(15, 12)    /* maps that follow on */
 #define AVI_MARKER0_ID      AVI_BITS(31, 16)    /* of the domain or device */
 #define AVI_MARKER0_PASID   AVI_BITS(51, 32)
 
 #define AVI_MARKER_SIZE     256
-#define AVI_MARKER_TEXT     32      /* the offset; it ends at a NUL */
+/* Where text starts, or a size and a target for each further map */
+#define AVI_MARKER_TEXT     32
 
 typedef struct AviMarker {
     AviMarkerKind kind;
@@ -49,6 +51,7 @@ typedef struct AviMarker {
     uint64_t first;     /* or the table's address */
     uint64_t last;
     uint64_t target;
+    unsigned more;
     uint64_t where;
 } AviMarker;
 

@@ -189,6 +189,7 @@ static void realize(DeviceState *dev, Error **errp)
     memory_region_init_io(&s->mmio, OBJECT(s), &mmio_ops, s,
                           TYPE_AMD_IOMMU_SHARED, avi_mmio_size(&s->config));
     memory_region_add_subregion(get_system_memory(), AVI_MMIO_BASE, &s->mmio);
+    avi_watch_ram(s);
     avi_init_dma(s, bus);
     if (s->config.record_guest || s->config.check) {
         avi_init_marker_port(s);

@@ -26,6 +26,14 @@ OBJECT_DECLARE_SIMPLE_TYPE(AviDevice, AMD_IOMMU_SHARED)
 #define AVI_SIZE_COUNT      4
 
 typedef struct AviRecorder AviRecorder;
+typedef struct AviTraceFile AviTraceFile;
+
+/* A stretch of guest RAM that has been read before */
+typedef struct AviRamWindow {
+    uint64_t address;
+    uint64_t size;
+    const uint8_t *pointer;
+} AviRamWindow;
 
 typedef struct AviCacheProperties {
     uint32_t entries;
@@ -84,6 +92,9 @@ struct AviDevice {
     QEMUTimer *tick_timer;
     Notifier at_exit;
 
+    AviRamWindow ram[2];    /* below 4 GiB, and above */
+    MemoryListener ram_listener;
+
     PCIDevice *function;
     MemoryRegion mmio;
     MemoryRegion marker_port;
@@ -113,6 +124,7 @@ PCIDevice *avi_create_function(const AviConfig *config, PCIBus *bus,
 
 /* host.c */
 extern const AviHost avi_qemu_host;
+void avi_watch_ram(AviDevice *s);
 MSIMessage avi_interrupt_message(const AviInterrupt *interrupt);
 
 /* dma.c */
@@ -143,6 +155,13 @@ void avi_emit_record(AviDevice *s, const AviRecord *record);
 /* Returns the size of the file. Both need the lock. */
 uint64_t avi_flush_recorder(AviDevice *s);
 void avi_close_recorder(AviDevice *s);
+
+/* trace-file.c. Pushing starts a write; syncing also awaits it. */
+AviTraceFile *avi_trace_file_open(const char *path, bool append, GBytes *header,
+                                  Error **errp);
+void avi_trace_file_add(AviTraceFile *file, const AviRecord *record);
+void avi_trace_file_push(AviTraceFile *file);
+uint64_t avi_trace_file_sync(AviTraceFile *file);
 
 /* marker-port.c */
 void avi_init_marker_port(AviDevice *s);

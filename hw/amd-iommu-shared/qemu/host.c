@@ -8,6 +8,7 @@
 #include "qemu/error-report.h"
 #include "qemu/rcu.h"
 #include "qemu/timer.h"
+#include "qemu/units.h"
 #include "system/address-spaces.h"
 #include "system/hw_accel.h"
 #include "hw/i386/apic_internal.h"
@@ -19,34 +20,79 @@
  * registers would let a guest call into that device with our lock held.
  * Call within an RCU critical section.
  */
-static uint64_t *ram_pointer(uint64_t address, unsigned count, bool write,
-                             MemoryRegion **region, hwaddr *offset)
+static uint64_t *writable_ram(uint64_t address, unsigned count,
+                              MemoryRegion **region, hwaddr *offset)
 {
     hwaddr size = count * sizeof(uint64_t);
     hwaddr length = size;
 
     *region = address_space_translate(&address_space_memory, address, offset,
-                                      &length, write, MEMTXATTRS_UNSPECIFIED);
+                                      &length, true, MEMTXATTRS_UNSPECIFIED);
     if (length < size ||
-        !memory_access_is_direct(*region, write, MEMTXATTRS_UNSPECIFIED)) {
+        !memory_access_is_direct(*region, true, MEMTXATTRS_UNSPECIFIED)) {
         return NULL;
     }
     return qemu_map_ram_ptr((*region)->ram_block, *offset);
 }
 
+static bool is_in_window(const AviRamWindow *window, uint64_t address,
+                         unsigned count)
+{
+    return address >= window->address &&
+           address - window->address + count * sizeof(uint64_t) <= window->size;
+}
+
+/* From @address to the end of its section, so it soon covers all that is used */
+static void open_window(AviRamWindow *window, uint64_t address)
+{
+    hwaddr length = UINT64_MAX - address;
+    MemoryRegion *region;
+    hwaddr offset;
+
+    RCU_READ_LOCK_GUARD();
+    region = address_space_translate(&address_space_memory, address, &offset,
+                                     &length, false, MEMTXATTRS_UNSPECIFIED);
+    if (memory_access_is_direct(region, false, MEMTXATTRS_UNSPECIFIED)) {
+        *window = (AviRamWindow) {
+            address, length, qemu_map_ram_ptr(region->ram_block, offset)
+        };
+    }
+}
+
 static bool read_ram(void *opaque, uint64_t address, uint64_t *words,
                      unsigned count)
 {
-    MemoryRegion *region;
-    hwaddr offset;
-    uint64_t *ram;
+    AviRamWindow *window = &((AviDevice *)opaque)->ram[address >= 4 * GiB];
+    const uint64_t *ram;
 
-    RCU_READ_LOCK_GUARD();
-    ram = ram_pointer(address, count, false, &region, &offset);
-    for (unsigned i = 0; ram && i < count; i++) {
+    if (!is_in_window(window, address, count)) {
+        open_window(window, address);
+        if (!is_in_window(window, address, count)) {
+            return false;
+        }
+    }
+    ram = (const uint64_t *)(window->pointer + address - window->address);
+    for (unsigned i = 0; i < count; i++) {
         words[i] = le64_to_cpu(qatomic_load_acquire(&ram[i]));
     }
-    return ram;
+    return true;
+}
+
+/* The old memory map, and so its RAM, outlives this call. */
+static void close_windows(MemoryListener *listener)
+{
+    AviDevice *s = container_of(listener, AviDevice, ram_listener);
+
+    QEMU_LOCK_GUARD(&s->lock);
+    memset(s->ram, 0, sizeof(s->ram));
+}
+
+void avi_watch_ram(AviDevice *s)
+{
+    s->ram_listener = (MemoryListener) {
+        .name = TYPE_AMD_IOMMU_SHARED, .commit = close_windows
+    };
+    memory_listener_register(&s->ram_listener, &address_space_memory);
 }
 
 static bool write_ram(void *opaque, uint64_t address, const uint64_t *words,
@@ -57,7 +103,7 @@ static bool write_ram(void *opaque, uint64_t address, const uint64_t *words,
     uint64_t *ram;
 
     RCU_READ_LOCK_GUARD();
-    ram = ram_pointer(address, count, true, &region, &offset);
+    ram = writable_ram(address, count, &region, &offset);
     if (!ram) {
         return false;
     }
@@ -76,7 +122,7 @@ static bool compare_swap_ram(void *opaque, uint64_t address, uint64_t expected,
     uint64_t *ram;
 
     RCU_READ_LOCK_GUARD();
-    ram = ram_pointer(address, 1, true, &region, &offset);
+    ram = writable_ram(address, 1, &region, &offset);
     expected = cpu_to_le64(expected);
     if (!ram ||
         qatomic_cmpxchg(ram, expected, cpu_to_le64(desired)) != expected) {

@@ -277,6 +277,7 @@ bool avi_resolve_properties(AviDevice *s, Error **errp)
     config->check = properties->check;
     config->grace_ns = properties->check_grace_ns;
     config->record_guest = properties->trace;
+    config->ignore_maps = !avi_filter_keeps_maps(&s->filter);
     config->record_translations = properties->trace_translations ||
                                   avi_filter_names_translations(&s->filter);
     for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {

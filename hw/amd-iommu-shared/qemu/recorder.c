@@ -1,18 +1,14 @@
 /*
  * amd-iommu-shared: records, to QEMU's trace events and to the trace file
  *
- * Records are buffered, and written soon after the first one or when the buffer
- * is full. A file that lacks the end record was cut short.
+ * A file that lacks the end record was cut short.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
-#include "qemu/error-report.h"
 #include "qemu/log.h"
 #include "qemu/timer.h"
-#include "qemu/units.h"
-#include "qapi/error.h"
 #include "device.h"
 #include "trace.h"
 
@@ -20,58 +16,41 @@
 
 struct AviRecorder {
     AviDevice *device;
-    int fd;     /* negative after a failed write, and after the end */
+    AviTraceFile *file;
     QEMUTimer *flush_timer;
+    bool is_flush_due;
+    bool has_ended;
     uint64_t filtered_out;
-    uint64_t file_size;
-    size_t used;
-    uint8_t buffer[256 * KiB];
 };
-
-static void flush(AviRecorder *recorder)
-{
-    if (recorder->fd >= 0 &&
-        qemu_write_full(recorder->fd, recorder->buffer,
-                        recorder->used) != recorder->used) {
-        error_report(TYPE_AMD_IOMMU_SHARED ": cannot write the trace '%s': %s",
-                     recorder->device->properties.trace, strerror(errno));
-        qemu_close(recorder->fd);
-        recorder->fd = -1;
-    }
-    recorder->file_size += recorder->used;
-    recorder->used = 0;
-}
 
 static void flush_timer_expired(void *opaque)
 {
     AviRecorder *recorder = opaque;
 
     QEMU_LOCK_GUARD(&recorder->device->lock);
-    flush(recorder);
+    recorder->is_flush_due = false;
+    avi_trace_file_push(recorder->file);
 }
 
 static void append(AviRecorder *recorder, const AviRecord *record)
 {
-    if (!avi_filter_keeps(&recorder->device->filter, record)) {
+    if (recorder->has_ended ||
+        !avi_filter_keeps(&recorder->device->filter, record)) {
         recorder->filtered_out++;
         return;
     }
-    if (!recorder->used && !timer_pending(recorder->flush_timer)) {
+    if (!recorder->is_flush_due) {
+        recorder->is_flush_due = true;
         timer_mod(recorder->flush_timer,
                   qemu_clock_get_ms(QEMU_CLOCK_REALTIME) + FLUSH_DELAY_MS);
     }
-    avi_encode_record(record, recorder->buffer + recorder->used);
-    recorder->used += AVI_RECORD_SIZE;
-    if (recorder->used == sizeof(recorder->buffer)) {
-        flush(recorder);
-    }
+    avi_trace_file_add(recorder->file, record);
 }
 
 uint64_t avi_flush_recorder(AviDevice *s)
 {
     avi_record_counters(s->core);
-    flush(s->recorder);
-    return s->recorder->file_size;
+    return avi_trace_file_sync(s->recorder->file);
 }
 
 void avi_close_recorder(AviDevice *s)
@@ -90,49 +69,24 @@ void avi_close_recorder(AviDevice *s)
         .time = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL),
         .other.number = recorder->filtered_out,
     });
-    flush(recorder);
-    if (recorder->fd >= 0) {
-        qemu_close(recorder->fd);
-        recorder->fd = -1;
-    }
-}
-
-/* Returns the size of the file, or -1 and errno. */
-static off_t start_file(AviDevice *s, int fd)
-{
-    g_autoptr(GBytes) header = avi_trace_header(&s->config,
-                                                avi_filter_is_set(&s->filter));
-    off_t existing = s->properties.trace_append ? lseek(fd, 0, SEEK_END) : 0;
-    size_t size;
-    const void *data = g_bytes_get_data(header, &size);
-
-    if (existing) {
-        return existing;
-    }
-    return qemu_write_full(fd, data, size) == size ? size : -1;
+    recorder->has_ended = true;
+    avi_trace_file_sync(recorder->file);
 }
 
 bool avi_open_recorder(AviDevice *s, Error **errp)
 {
-    int flags = O_WRONLY | (s->properties.trace_append ? O_APPEND : O_TRUNC);
-    int fd = qemu_create(s->properties.trace, flags, 0666, errp);
-    off_t size;
+    g_autoptr(GBytes) header = avi_trace_header(&s->config,
+                                                avi_filter_is_set(&s->filter));
+    AviTraceFile *file = avi_trace_file_open(s->properties.trace,
+                                             s->properties.trace_append, header,
+                                             errp);
 
-    if (fd < 0) {
+    if (!file) {
         return false;
     }
-    size = start_file(s, fd);
-    if (size < 0) {
-        error_setg_errno(errp, errno, "cannot write the trace '%s'",
-                         s->properties.trace);
-        qemu_close(fd);
-        return false;
-    }
-
     s->recorder = g_new0(AviRecorder, 1);
     s->recorder->device = s;
-    s->recorder->fd = fd;
-    s->recorder->file_size = size;
+    s->recorder->file = file;
     s->recorder->flush_timer = timer_new_ms(QEMU_CLOCK_REALTIME,
                                             flush_timer_expired, s->recorder);
     return true;

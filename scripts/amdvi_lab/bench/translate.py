@@ -2,14 +2,14 @@
 """How fast the guest reads its NVMe drive behind each IOMMU, and what watching it costs.
 
 These are wall-clock figures of an emulator, so only their ratios within one run mean anything.
-All the guests are up at once and take turns, so that a slow spell of the host hits each alike.
+All the guests are up at once and take short turns. A ratio is the median of those within each
+round, so that a slow spell of the host hits both of its sides alike.
 """
 
 import json
 import statistics
 import subprocess
 import tempfile
-import time
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from pathlib import Path
 from amdvi_lab.bench import FORMAT
 from amdvi_lab.build import core
 from amdvi_lab.messages import say
+from amdvi_lab.selection import Selection
 from amdvi_lab.vm import Vm, VmConfig
 
 # Linux is always strict on the stock model, which reports NpCache.
@@ -28,11 +29,11 @@ SETUPS = (
     *(
         ("shared", mode, observer)
         for mode in ("strict", "lazy")
-        for observer in ("-", "trace", "full-trace", "check")
+        for observer in ("-", "invalidations", "trace", "full-trace", "check")
     ),
 )
-BLOCKS_TO_READ = {1 << 20: 512, 4096: 3000}
-ROUNDS, QUICK_ROUNDS = 11, 1
+BLOCKS_TO_READ = {1 << 20: 128, 4096: 600}
+ROUNDS, QUICK_ROUNDS = 41, 1
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,10 @@ class Invalidation:
 
 
 def _read_rate(vm: Vm, block: int) -> float:
+    """Timed in the guest, whose clock under TCG is the host's."""
     count = BLOCKS_TO_READ[block]
-    started = time.perf_counter()
-    vm.run("dd", "if=/dev/nvme0n1", "of=/dev/null", "iflag=direct", f"bs={block}", f"count={count}")
-    return block * count / (time.perf_counter() - started) / 1e6
+    nanoseconds = int(vm.run("time-reads", "/dev/nvme0n1", str(block), str(count)).text)
+    return block * count / nanoseconds * 1e3
 
 
 def _config(iommu: str, mode: str, observer: str, folder: Path) -> VmConfig:
@@ -69,6 +70,7 @@ def _config(iommu: str, mode: str, observer: str, folder: Path) -> VmConfig:
         cpus=1,
         append=f"iommu.strict={int(mode == 'strict')}",
         trace=None if observer == "-" else folder / f"{mode}-{observer}",
+        trace_filter=Selection(kinds=["invalidation"] if observer == "invalidations" else []),
         trace_translations=observer == "full-trace",
         check=observer == "check",
     )
@@ -82,21 +84,25 @@ def measure_throughput(rounds: int) -> list[Throughput]:
 
         # Round 0 has TCG translate the guest's code, and does not count.
         for number in range(rounds + 1):
-            say(f"round {number} of {rounds}" if number else "warming up")
+            if number % 10 == 0:
+                say(f"round {number} of {rounds}" if number else "warming up")
             for block in BLOCKS_TO_READ:
                 for setup, vm in guests.items():
                     rates.setdefault((*setup, block), []).append(_read_rate(vm, block))
 
-    medians = {key: statistics.median(values[1:]) for key, values in rates.items()}
+    def ratio(ours: list[float], iommu: str, mode: str, observer: str, block: int) -> float:
+        theirs = rates[iommu, mode, observer, block]
+        return statistics.median(a / b for a, b in zip(ours[1:], theirs[1:], strict=True))
+
     return [
         Throughput(
             *key,
-            mb_per_s=medians[key],
+            mb_per_s=statistics.median(values[1:]),
             slowest=min(values[1:]),
             fastest=max(values[1:]),
-            of_none=medians[key] / medians["none", "-", "-", key[3]],
-            of_stock=medians[key] / medians["stock", "strict", "-", key[3]],
-            cost=medians[key[0], key[1], "-", key[3]] / medians[key],
+            of_none=ratio(values, "none", "-", "-", key[3]),
+            of_stock=ratio(values, "stock", "strict", "-", key[3]),
+            cost=1 / ratio(values, key[0], key[1], "-", key[3]),
         )
         for key, values in rates.items()
     ]
@@ -117,11 +123,11 @@ def main(*, quick: bool, as_json: bool) -> None:
         return
 
     print("Direct NVMe reads under TCG, wall clock")
-    print("  block  iommu   mode   observer      MB/s          range  of none  of stock  cost")
+    print("  block  iommu   mode   observer         MB/s          range  of none  of stock  cost")
     for row in reads:
         spread = f"{row.slowest:.1f}-{row.fastest:.1f}"
         print(
-            f"{row.block_bytes >> 10:>6}K  {row.iommu:<7} {row.mode:<6} {row.observer:<10}"
+            f"{row.block_bytes >> 10:>6}K  {row.iommu:<7} {row.mode:<6} {row.observer:<13}"
             f" {row.mb_per_s:7.1f} {spread:>14} {row.of_none:8.2f} {row.of_stock:9.2f}"
             f" {row.cost:5.2f}"
         )

@@ -10,6 +10,7 @@
 #include <linux/types.h>
 
 struct iommu_domain;
+struct scatterlist;
 
 /* The numbers are the emulator's. */
 enum iommu_marker {
@@ -34,6 +35,8 @@ DECLARE_STATIC_KEY_FALSE(iommu_markers_key);
 
 void __iommu_mark_range(enum iommu_marker kind, struct iommu_domain *domain,
 			unsigned long iova, size_t size, phys_addr_t paddr);
+void __iommu_mark_map_sg(struct iommu_domain *domain, unsigned long iova,
+			 struct scatterlist *sg, unsigned int nents);
 void __iommu_mark(enum iommu_marker kind, u16 devid, phys_addr_t table);
 
 static inline void iommu_mark_map(struct iommu_domain *domain,
@@ -42,6 +45,14 @@ static inline void iommu_mark_map(struct iommu_domain *domain,
 {
 	if (iommu_markers_enabled())
 		__iommu_mark_range(IOMMU_MARK_MAP, domain, iova, size, paddr);
+}
+
+static inline void iommu_mark_map_sg(struct iommu_domain *domain,
+				     unsigned long iova, struct scatterlist *sg,
+				     unsigned int nents)
+{
+	if (iommu_markers_enabled())
+		__iommu_mark_map_sg(domain, iova, sg, nents);
 }
 
 /* The caller must not hold the domain's lock. */

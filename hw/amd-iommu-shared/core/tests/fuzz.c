@@ -176,6 +176,10 @@ static void send_marker(Machine *machine, Input *in)
     uint64_t first = take_value(in);
 
     word0 |= avi_put(AVI_MARKER0_ID, take_device(in));
+    if (!below(in, 4)) {
+        word0 |= avi_put(AVI_MARKER0_MORE, take(in, 1));
+        *word_at(machine, MARKER + AVI_MARKER_TEXT) = take_value(in);
+    }
     if (below(in, 2)) {
         word0 |= AVI_MARKER0_GUEST | avi_put(AVI_MARKER0_PASID, below(in, 2));
     }

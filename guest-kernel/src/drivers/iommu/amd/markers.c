@@ -10,6 +10,7 @@
 #include <linux/export.h>
 #include <linux/iommu-markers.h>
 #include <linux/miscdevice.h>
+#include <linux/scatterlist.h>
 #include <linux/uaccess.h>
 
 #include "amd_iommu.h"
@@ -21,16 +22,25 @@
 #define MODEL_SIGNATURE		0x3142414c
 
 #define MARKER_GUEST		BIT_ULL(8)
+#define MARKER_MORE		GENMASK_ULL(15, 12)
 #define MARKER_ID		GENMASK_ULL(31, 16)
 #define MARKER_PASID		GENMASK_ULL(51, 32)
 #define MARKER_TEXT_SIZE	224
+#define MARKER_MAX_MORE		14
 
 struct marker {
 	u64 header;
 	u64 first;
 	u64 last;
 	u64 paddr;
-	char text[MARKER_TEXT_SIZE];
+	union {
+		char text[MARKER_TEXT_SIZE];
+		/* Maps that follow on, each at the next IOVA */
+		struct {
+			u64 size;
+			u64 paddr;
+		} more[MARKER_MAX_MORE];
+	};
 };
 
 DEFINE_STATIC_KEY_FALSE(iommu_markers_key);
@@ -63,30 +73,88 @@ void __iommu_mark(enum iommu_marker kind, u16 devid, phys_addr_t table)
 		send(kind | FIELD_PREP(MARKER_ID, devid), table, table, 0);
 }
 
-void __iommu_mark_range(enum iommu_marker kind, struct iommu_domain *dom,
-			unsigned long iova, size_t size, phys_addr_t paddr)
+static bool is_wanted(enum iommu_marker kind, struct iommu_domain *dom)
 {
-	struct protection_domain *domain = to_pdomain(dom);
+	return (wanted & BIT(kind)) && dom->owner == &amd_iommu_ops;
+}
+
+/* Call with interrupts off. */
+static void send_range(u64 header, struct protection_domain *domain,
+		       unsigned long iova, size_t size, phys_addr_t paddr)
+{
 	unsigned long last = iova + size - 1;
 	struct iommu_dev_data *dev_data;
 
-	if (!(wanted & BIT(kind)) || !size || dom->owner != &amd_iommu_ops)
-		return;
-
-	guard(irqsave)();
 	if (domain->pd_mode == PD_MODE_V1) {
-		send(kind | FIELD_PREP(MARKER_ID, domain->id), iova, last, paddr);
+		send(header | FIELD_PREP(MARKER_ID, domain->id), iova, last, paddr);
 		return;
 	}
 
 	/* Each device has an ID of its own for guest translation. */
 	guard(spinlock)(&domain->lock);
 	list_for_each_entry(dev_data, &domain->dev_list, list)
-		send(kind | MARKER_GUEST |
+		send(header | MARKER_GUEST |
 		     FIELD_PREP(MARKER_ID, dev_data->gcr3_info.domid),
 		     iova, last, paddr);
 }
+
+void __iommu_mark_range(enum iommu_marker kind, struct iommu_domain *dom,
+			unsigned long iova, size_t size, phys_addr_t paddr)
+{
+	guard(irqsave)();
+	if (size && is_wanted(kind, dom))
+		send_range(kind, to_pdomain(dom), iova, size, paddr);
+}
 EXPORT_SYMBOL_GPL(__iommu_mark_range);
+
+/* The list's next stretch of contiguous memory, as iommu_map_sg() maps it */
+static __always_inline size_t next_stretch(struct scatterlist **sg,
+					   unsigned int *nents, u64 *paddr)
+{
+	size_t size = 0;
+
+	/* Not sg_next(): under emulation, the call is most of the cost. */
+	for (; *nents; --*nents, ++*sg) {
+		if (sg_is_chain(*sg))
+			*sg = sg_chain_ptr(*sg);
+		if (size && sg_phys(*sg) != *paddr + size)
+			break;
+		if (sg_dma_is_bus_address(*sg))
+			continue;
+		if (!size)
+			*paddr = sg_phys(*sg);
+		size += (*sg)->length;
+	}
+	return size;
+}
+
+/* Several to a marker: one for each would slow large transfers by a fifth. */
+void __iommu_mark_map_sg(struct iommu_domain *dom, unsigned long iova,
+			 struct scatterlist *sg, unsigned int nents)
+{
+	size_t size;
+	u64 paddr;
+
+	if (!is_wanted(IOMMU_MARK_MAP, dom))
+		return;
+
+	while ((size = next_stretch(&sg, &nents, &paddr))) {
+		unsigned long next_iova = iova + size;
+		struct marker *marker;
+		unsigned int n;
+
+		guard(irqsave)();
+		marker = &markers[smp_processor_id()];
+		for (n = 0; n < MARKER_MAX_MORE && nents; n++) {
+			marker->more[n].size = next_stretch(&sg, &nents,
+							    &marker->more[n].paddr);
+			next_iova += marker->more[n].size;
+		}
+		send_range(IOMMU_MARK_MAP | FIELD_PREP(MARKER_MORE, n),
+			   to_pdomain(dom), iova, size, paddr);
+		iova = next_iova;
+	}
+}
 
 /* It succeeds with no model too, so that a program need not care. */
 static ssize_t mark_write(struct file *file, const char __user *buf,
