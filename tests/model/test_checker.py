@@ -278,3 +278,15 @@ def test_buffer_that_nvme_holds(make_checked, case):
 
     found = [(f.rule, f.device, f.address, f.command.size) for f in rig.findings()]
     assert found == [("held-buffer", nvme.DEVICE, nvme.DATA, EVERYTHING)] * (case == "in flight")
+
+
+@pytest.mark.parametrize("level", [4, 5])
+@pytest.mark.parametrize("bits", [0, 1 << 8])
+def test_top_levels_of_a_shared_tree_differ_only_by_what_a_cpu_reserves(make_checked, level, bits):
+    rig = make_checked()
+    tables = rig.host_tables(levels=level + 1)
+    frame = tables.map(IOVA)
+    tables.edit(IOVA, level=level + 1, set=hw.RW)
+    tables.edit(IOVA, level=level, set=bits)
+    assert rig.writes_to(IOVA, frame)
+    assert len(rig.findings()) == bool(bits)

@@ -49,7 +49,8 @@ bool avi_read_marker(AviIommu *iommu, uint32_t port_value, AviMarker *marker)
         marker->source.pasid = avi_get(words[0], AVI_MARKER0_PASID);
     }
     return marker->kind < AVI_MARK_COUNT && marker->first <= marker->last &&
-           marker->more <= (marker->kind == AVI_MARK_MAP ? TAIL_WORDS / 2 : 0) &&
+           marker->more <=
+               (marker->kind == AVI_MARK_MAP ? TAIL_WORDS / 2 : 0) &&
            (wanted_kinds(iommu) & AVI_BIT(marker->kind));
 }
 
@@ -81,8 +82,8 @@ static void take_more_maps(AviIommu *iommu, const AviMarker *marker,
 {
     uint64_t words[TAIL_WORDS];
 
-    if (!iommu->host->read(iommu->opaque, marker->where + AVI_MARKER_TEXT, words,
-                           2 * marker->more)) {
+    if (!iommu->host->read(iommu->opaque, marker->where + AVI_MARKER_TEXT,
+                           words, 2 * marker->more)) {
         return;
     }
     for (const uint64_t *map = words; map < words + 2 * marker->more &&

@@ -42,7 +42,7 @@ static bool is_in_window(const AviRamWindow *window, uint64_t address,
            address - window->address + count * sizeof(uint64_t) <= window->size;
 }
 
-/* From @address to the end of its section, so it soon covers all that is used */
+/* From @address to the end of its section, so it soon covers all in use */
 static void open_window(AviRamWindow *window, uint64_t address)
 {
     hwaddr length = UINT64_MAX - address;

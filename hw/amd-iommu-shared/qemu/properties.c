@@ -84,7 +84,8 @@ static const Described plain_properties[] = {
                          AVI_DEFAULT_GRACE_NS),
       "for how long an entry may be stale if the guest has not said why" },
     { DEFINE_PROP_STRING("inject", AviDevice, properties.inject),
-      "spoil the Nth invalidation: drop|narrow|delay|strip-pde:N[+][:dte|ats]" },
+      "spoil the Nth invalidation: "
+      "drop|narrow|delay|strip-pde:N[+][:dte|ats]" },
     { DEFINE_PROP_UINT64("inject-delay-ns", AviDevice,
                          properties.inject_delay_ns,
                          AVI_DEFAULT_INJECTED_DELAY_NS),

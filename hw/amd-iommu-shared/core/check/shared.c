@@ -41,7 +41,7 @@ static bool readings_differ(const AviStep *step)
     }
     if (!avi_guest_is_leaf(step->entry, step->level)) {
         return next_level != step->level - 1 ||
-               avi_guest_reserved(step->entry, step->level);
+               (step->entry & avi_guest_reserved(step->entry, step->level));
     }
     return next_level ||
            (step->level > 1 && (step->entry & AVI_GUEST_LARGE_PAT));

@@ -80,7 +80,8 @@ static bool has_said(Machine *machine, const char *text)
     g_autoptr(GString) all = g_string_new(NULL);
 
     for (unsigned i = 0; i < machine->records->len; i++) {
-        const AviRecord *record = &g_array_index(machine->records, AviRecord, i);
+        const AviRecord *record =
+            &g_array_index(machine->records, AviRecord, i);
         const char *payload = (const char *)record + AVI_PAYLOAD_OFFSET;
 
         if (record->kind == AVI_RECORD_PAYLOAD) {
@@ -110,7 +111,8 @@ static void test_findings_match_behaviour(void)
 
     for (unsigned round = 0; round < 2000; round++) {
         g_autoptr(Machine) machine = checked_machine(round % 2 ? 64 : 1);
-        uint16_t device = g_rand_int_range(rand, HOST_DEVICE, NESTED_DEVICE + 1);
+        uint16_t device =
+            g_rand_int_range(rand, HOST_DEVICE, NESTED_DEVICE + 1);
         AviRequest write = {
             .pasid = device == HOST_DEVICE ? AVI_NO_PASID : 1, .device = device,
             .write = true
@@ -132,7 +134,7 @@ static void test_findings_match_behaviour(void)
             flush(machine, device, ALL_PAGES | AVI_CMD1_PDE);
         }
 
-        /* The mark's bit makes host tables shared ones, with rules of theirs. */
+        /* The mark makes host tables shared ones, with rules of their own. */
         if (!has_said(machine, "shared entry")) {
             g_assert_cmpint(end(machine) > 0, ==, is_wrong && !flushes);
             wrong_rounds += is_wrong && !flushes;

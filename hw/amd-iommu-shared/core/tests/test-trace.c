@@ -13,7 +13,8 @@
 static const AviRecord *last_of(const Machine *machine, AviRecordKind kind)
 {
     for (unsigned i = machine->records->len; i--;) {
-        const AviRecord *record = &g_array_index(machine->records, AviRecord, i);
+        const AviRecord *record =
+            &g_array_index(machine->records, AviRecord, i);
 
         if (record->kind == kind) {
             return record;

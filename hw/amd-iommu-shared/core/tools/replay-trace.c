@@ -20,7 +20,7 @@ static const AviCacheId replayed[] = {
 
 #define WORDS_PER_RUN (3 * G_N_ELEMENTS(replayed))
 
-G_GNUC_NORETURN static void fail(const char *what, const char *why)
+static G_GNUC_NORETURN void fail(const char *what, const char *why)
 {
     fprintf(stderr, "%s %s\n", what, why);
     exit(EXIT_FAILURE);
