@@ -12,7 +12,8 @@ uapi = '../guest-kernel/src/include/uapi'
 
 libmorsel = library('morsel',
                     'libmorsel/device.c', 'libmorsel/domain.c', 'libmorsel/error.c',
-                    'libmorsel/morsel.c', 'libmorsel/pci.c',
+                    'libmorsel/iommufd.c', 'libmorsel/morsel.c', 'libmorsel/pci.c',
+                    'libmorsel/ranges.c', 'libmorsel/type1.c',
                     include_directories: ['libmorsel/include', uapi],
                     install: true)
 install_headers('libmorsel/include/morsel.h')
@@ -28,7 +29,13 @@ executable('init', 'agent/channel.c', 'agent/command.c', 'agent/init.c', install
 executable('iommu-stat', 'tools/iommu-stat.c', install: true)
 executable('time-reads', 'tools/time-reads.c', install: true)
 executable('morsel-demo', 'tools/morsel-demo.c', dependencies: drivers, install: true)
-executable('morsel-selftest',
-           'selftests/accel.c', 'selftests/dma.c', 'selftests/mount.c', 'selftests/object.c',
-           'selftests/revoke.c', 'selftests/selftest.c',
-           dependencies: drivers, install: true)
+
+checks = static_library('checks', 'selftests/selftest.c', dependencies: drivers)
+selftests = []
+foreach name : ['accel', 'demand', 'dma', 'evict', 'fail-nth', 'iommufd', 'large', 'library',
+                'main', 'mount', 'object', 'revoke', 'states', 'type1', 'uses']
+  selftests += 'selftests' / name + '.c'
+endforeach
+executable('morsel-selftest', selftests, link_with: checks, dependencies: drivers, install: true)
+executable('morsel-stress', 'stress/main.c', 'stress/worker.c', include_directories: 'selftests',
+           link_with: checks, dependencies: drivers, install: true)

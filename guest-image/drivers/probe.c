@@ -25,6 +25,13 @@ void probe_set(const struct probe *probe, unsigned int reg, uint64_t value)
 	mmio_write64(probe->bar, 8 * reg, value);
 }
 
+void probe_use_page_requests(const struct probe *probe, bool use)
+{
+	probe_set(probe, DMA_PROBE_PASID, MORSEL_PASID);
+	probe_set(probe, DMA_PROBE_FLAGS,
+		  use ? DMA_PROBE_FLAG_PASID | DMA_PROBE_FLAG_ATS | DMA_PROBE_FLAG_PRI : 0);
+}
+
 int probe_run(const struct probe *probe, unsigned int command, uint64_t source,
 	      uint64_t destination, uint64_t length)
 {

@@ -3,6 +3,8 @@
 #ifndef PROBE_H
 #define PROBE_H
 
+#include <stdbool.h>
+
 #include <morsel.h>
 
 #include "dma-probe/registers.h"
@@ -17,6 +19,9 @@ int probe_open(struct probe *probe, struct morsel_domain *domain, unsigned int i
 
 uint64_t probe_get(const struct probe *probe, unsigned int reg);
 void probe_set(const struct probe *probe, unsigned int reg, uint64_t value);
+
+/* From now on, ask for absent pages. The domain needs MORSEL_DOMAIN_DEMAND_PAGING. */
+void probe_use_page_requests(const struct probe *probe, bool use);
 
 /* Each waits for the end, and returns the status: DMA_PROBE_OK, ... */
 int probe_run(const struct probe *probe, unsigned int command, uint64_t source,

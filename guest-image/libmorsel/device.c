@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* VFIO groups and devices. */
-#include <fcntl.h>
+/* VFIO devices. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -12,33 +11,16 @@
 
 #include "internal.h"
 
-/* A group can be opened only once, so its devices share the open file. */
-static int join_group(struct morsel_device *device)
+int morsel_fail_to_attach(const struct morsel_device *device)
 {
-	struct morsel_domain *domain = device->domain;
-	struct vfio_iommu_type1_info info = { .argsz = sizeof(info) };
-	char path[32];
+	const char *needs = "";
 
-	for (struct morsel_device *other = domain->devices; other; other = other->next) {
-		if (other->group_id == device->group_id) {
-			device->group = fcntl(other->group, F_DUPFD_CLOEXEC, 0);
-			return device->group < 0 ? morsel_fail(errno, "cannot share a group") : 0;
-		}
-	}
-
-	snprintf(path, sizeof(path), "/dev/vfio/%d", device->group_id);
-	device->group = open(path, O_RDWR | O_CLOEXEC);
-	if (device->group < 0)
-		return morsel_fail(errno, "cannot open %s, the group of %s", path,
-				   device->address);
-	if (ioctl(device->group, VFIO_GROUP_SET_CONTAINER, &domain->container))
-		return morsel_fail(errno, "cannot add the group of %s to the domain",
-				   device->address);
-	/* Not by counting devices: the caller may have added groups of its own. */
-	if (ioctl(domain->container, VFIO_IOMMU_GET_INFO, &info) &&
-	    ioctl(domain->container, VFIO_SET_IOMMU, VFIO_TYPE1v2_IOMMU))
-		return morsel_fail(errno, "cannot set up the IOMMU for %s", device->address);
-	return 0;
+	if (device->domain->flags & MORSEL_DOMAIN_DEMAND_PAGING)
+		needs = ", as demand paging needs AMD's guest translation, PASID, ATS and PRI";
+	else if (device->domain->flags & MORSEL_DOMAIN_GUEST_TABLES)
+		needs = ", as guest tables need AMD's guest translation";
+	return morsel_fail(errno, "cannot add %s to the domain%s", device->address,
+			   errno == EOPNOTSUPP ? needs : "");
 }
 
 static int get_region(const struct morsel_device *device, unsigned int index,
@@ -53,8 +35,7 @@ static int enable_dma(struct morsel_device *device)
 	uint16_t command = PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER;
 	struct vfio_region_info config;
 
-	device->fd = ioctl(device->group, VFIO_GROUP_GET_DEVICE_FD, device->address);
-	if (device->fd < 0 || get_region(device, VFIO_PCI_CONFIG_REGION_INDEX, &config) ||
+	if (get_region(device, VFIO_PCI_CONFIG_REGION_INDEX, &config) ||
 	    pwrite(device->fd, &command, sizeof(command), config.offset + PCI_COMMAND) < 0)
 		return morsel_fail(errno, "cannot enable %s", device->address);
 	return 0;
@@ -62,6 +43,7 @@ static int enable_dma(struct morsel_device *device)
 
 static void release(struct morsel_device *device)
 {
+	struct morsel_domain *domain = device->domain;
 	int error = errno;
 
 	for (int bar = 0; bar < BAR_COUNT; bar++) {
@@ -74,6 +56,12 @@ static void release(struct morsel_device *device)
 		close(device->group);
 	morsel_pci_unbind(device->address, &device->binding);
 	free(device);
+
+	if (!domain->devices) {
+		domain->mapped.count = 0;
+		if (domain->backend->reset)
+			domain->backend->reset(domain);
+	}
 	errno = error;
 }
 
@@ -83,12 +71,8 @@ struct morsel_device *morsel_device_open(struct morsel_domain *domain,
 	int group_id = morsel_pci_group(address);
 	struct morsel_device *device;
 
-	if (group_id < 0)
+	if (group_id < 0 || morsel_check_flags(flags, MORSEL_DEVICE_TAKE))
 		return NULL;
-	if (flags & ~MORSEL_DEVICE_TAKE) {
-		morsel_fail(EINVAL, "unknown flags %#x", flags);
-		return NULL;
-	}
 
 	device = malloc(sizeof(*device));
 	if (!device) {
@@ -102,7 +86,8 @@ struct morsel_device *morsel_device_open(struct morsel_domain *domain,
 	snprintf(device->address, sizeof(device->address), "%s", address);
 
 	if (morsel_pci_bind(address, flags & MORSEL_DEVICE_TAKE, &device->binding) ||
-	    join_group(device) || enable_dma(device) || morsel_domain_refresh(domain)) {
+	    domain->backend->attach(device) || enable_dma(device) ||
+	    domain->backend->read_usable(domain)) {
 		release(device);
 		return NULL;
 	}
@@ -112,20 +97,15 @@ struct morsel_device *morsel_device_open(struct morsel_domain *domain,
 
 void morsel_device_close(struct morsel_device *device)
 {
-	struct morsel_domain *domain;
 	struct morsel_device **link;
 
 	if (!device)
 		return;
 
-	domain = device->domain;
-	for (link = &domain->devices; *link != device; link = &(*link)->next)
+	for (link = &device->domain->devices; *link != device; link = &(*link)->next)
 		;
 	*link = device->next;
 	release(device);
-
-	if (!domain->devices)
-		domain->mapped.count = 0;
 }
 
 int morsel_device_fd(const struct morsel_device *device)

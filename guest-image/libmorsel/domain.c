@@ -1,15 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* VFIO containers, their mappings, and the choice of IOVAs. */
+/* Domains, their mappings, and the choice of IOVAs. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
-
-#include <linux/morsel.h>
-#include <linux/vfio.h>
 
 #include "internal.h"
 
@@ -18,17 +13,30 @@
 
 struct morsel_domain *morsel_domain_open(void)
 {
-	struct morsel_domain *domain = calloc(1, sizeof(*domain));
+	return morsel_domain_open_with(0);
+}
 
+struct morsel_domain *morsel_domain_open_with(int flags)
+{
+	struct morsel_domain *domain;
+
+	if (morsel_check_flags(flags, MORSEL_DOMAIN_IOMMUFD | MORSEL_DOMAIN_GUEST_TABLES |
+				      MORSEL_DOMAIN_DEMAND_PAGING))
+		return NULL;
+
+	domain = calloc(1, sizeof(*domain));
 	if (!domain) {
 		morsel_fail(ENOMEM, "cannot allocate a domain");
 		return NULL;
 	}
 
 	morsel_domain_set_address_bits(domain, DEFAULT_ADDRESS_BITS);
-	domain->container = open("/dev/vfio/vfio", O_RDWR | O_CLOEXEC);
-	if (domain->container < 0) {
-		morsel_fail(errno, "cannot open /dev/vfio/vfio");
+	domain->flags = flags;
+	domain->backend = flags & MORSEL_DOMAIN_IOMMUFD ? &morsel_iommufd_backend :
+							  &morsel_type1_backend;
+	domain->fd = open(domain->backend->path, O_RDWR | O_CLOEXEC);
+	if (domain->fd < 0) {
+		morsel_fail(errno, "cannot open %s", domain->backend->path);
 		free(domain);
 		return NULL;
 	}
@@ -42,7 +50,7 @@ void morsel_domain_close(struct morsel_domain *domain)
 
 	while (domain->devices)
 		morsel_device_close(domain->devices);
-	close(domain->container);
+	close(domain->fd);
 	free(domain->usable.items);
 	free(domain->mapped.items);
 	free(domain);
@@ -50,7 +58,12 @@ void morsel_domain_close(struct morsel_domain *domain)
 
 int morsel_domain_fd(const struct morsel_domain *domain)
 {
-	return domain->container;
+	return domain->fd;
+}
+
+uint32_t morsel_domain_ioas(const struct morsel_domain *domain)
+{
+	return domain->ioas;
 }
 
 int morsel_domain_set_address_bits(struct morsel_domain *domain, unsigned int bits)
@@ -59,106 +72,6 @@ int morsel_domain_set_address_bits(struct morsel_domain *domain, unsigned int bi
 		return morsel_fail(EINVAL, "address bits must be from 13 to 64");
 	domain->last_iova = UINT64_MAX >> (64 - bits);
 	return 0;
-}
-
-static int reserve(struct iova_ranges *ranges, size_t count)
-{
-	struct iova_range *items;
-
-	if (count <= ranges->capacity)
-		return 0;
-
-	items = reallocarray(ranges->items, 2 * count, sizeof(*items));
-	if (!items)
-		return morsel_fail(ENOMEM, "cannot keep track of IOVAs");
-	ranges->items = items;
-	ranges->capacity = 2 * count;
-	return 0;
-}
-
-/* The index of the first range that ends at or after @iova */
-static size_t index_from(const struct iova_ranges *ranges, uint64_t iova)
-{
-	size_t low = 0, high = ranges->count;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (ranges->items[middle].last < iova)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-/* There must be room. */
-static void add_range(struct iova_ranges *ranges, uint64_t first, uint64_t last)
-{
-	size_t index = index_from(ranges, first);
-	struct iova_range *item = &ranges->items[index];
-
-	memmove(item + 1, item, (ranges->count++ - index) * sizeof(*item));
-	*item = (struct iova_range) { first, last };
-}
-
-static int read_usable(struct iova_ranges *usable, const struct vfio_iommu_type1_info *info)
-{
-	const struct vfio_iommu_type1_info_cap_iova_range *cap;
-
-	for (uint32_t offset = info->cap_offset; offset; offset = cap->header.next) {
-		cap = (const void *)((const char *)info + offset);
-		if (cap->header.id != VFIO_IOMMU_TYPE1_INFO_CAP_IOVA_RANGE)
-			continue;
-		if (reserve(usable, cap->nr_iovas))
-			return -1;
-
-		usable->count = 0;
-		for (uint32_t i = 0; i < cap->nr_iovas; i++)
-			add_range(usable, cap->iova_ranges[i].start, cap->iova_ranges[i].end);
-		return 0;
-	}
-	return morsel_fail(EOPNOTSUPP, "VFIO does not say which IOVAs are usable");
-}
-
-int morsel_domain_refresh(struct morsel_domain *domain)
-{
-	struct vfio_iommu_type1_info head = { .argsz = sizeof(head) };
-	struct vfio_iommu_type1_info *info = NULL;
-	int result;
-
-	/* The first call only says how much room the second needs. */
-	if (!ioctl(domain->container, VFIO_IOMMU_GET_INFO, &head))
-		info = calloc(1, head.argsz);
-	if (info)
-		info->argsz = head.argsz;
-
-	if (!info || ioctl(domain->container, VFIO_IOMMU_GET_INFO, info))
-		result = morsel_fail(errno, "cannot ask VFIO about the IOMMU");
-	else
-		result = read_usable(&domain->usable, info);
-	free(info);
-	return result;
-}
-
-static bool find_gap(const struct iova_ranges *mapped, struct iova_range within,
-		     uint64_t size, uint64_t alignment, uint64_t *iova)
-{
-	/* The last address that cannot be used; so 0 never is. */
-	uint64_t taken = within.first ? within.first - 1 : 0;
-
-	for (;;) {
-		uint64_t first = (taken | (alignment - 1)) + 1;
-		size_t next = index_from(mapped, first);
-
-		if (!first || first > within.last || size - 1 > within.last - first)
-			return false;
-		if (next == mapped->count || mapped->items[next].first > first + size - 1) {
-			*iova = first;
-			return true;
-		}
-		taken = mapped->items[next].last;
-	}
 }
 
 static int check_has_device(const struct morsel_domain *domain)
@@ -176,33 +89,33 @@ static int choose_iova(const struct morsel_domain *domain, uint64_t size,
 		struct iova_range within = domain->usable.items[i];
 
 		within.last = MIN(within.last, domain->last_iova);
-		if (find_gap(&domain->mapped, within, size, alignment, iova))
+		if (morsel_ranges_find_gap(&domain->mapped, within, size, alignment, iova))
 			return 0;
 	}
 	return morsel_fail(ENOSPC, "no free IOVA up to %#" PRIx64 " takes %#" PRIx64 " bytes",
 			   domain->last_iova, size);
 }
 
-static uint32_t vfio_flags(int rights)
-{
-	return (rights & MORSEL_READ ? VFIO_DMA_MAP_FLAG_READ : 0) |
-	       (rights & MORSEL_WRITE ? VFIO_DMA_MAP_FLAG_WRITE : 0);
-}
-
 static int prepare_mapping(struct morsel_domain *domain, int rights)
 {
 	if (check_has_device(domain) || morsel_check_rights(rights))
 		return -1;
-	return reserve(&domain->mapped, domain->mapped.count + 1);
+	return morsel_ranges_reserve(&domain->mapped, domain->mapped.count + 1);
 }
 
-static const char *map_hint(int error)
+static void add_mapping(struct morsel_domain *domain, uint64_t iova, uint64_t size, int approach)
+{
+	morsel_ranges_add(&domain->mapped, (struct iova_range) { iova, iova + size - 1, approach });
+}
+
+static const char *map_hint(int error, int rights)
 {
 	switch (error) {
 	case EINVAL:
 		return ", which is misaligned or reserved";
 	case EOPNOTSUPP:
-		return ", as this IOMMU domain does not use AMD's host tables";
+		return rights & MORSEL_READ ? ", as this domain takes no such tables" :
+					      " write-only, which this domain cannot enforce";
 	case ENOTTY:
 		return ", as this kernel has no morsels";
 	default:
@@ -213,20 +126,16 @@ static const char *map_hint(int error)
 int morsel_map_at(struct morsel_domain *domain, const struct morsel *morsel,
 		  int rights, uint64_t iova)
 {
-	struct vfio_iommu_type1_map_morsel map = {
-		.argsz = sizeof(map),
-		.flags = vfio_flags(rights),
-		.fd = morsel_fd(morsel),
-		.iova = iova,
-	};
+	int approach;
 
 	if (prepare_mapping(domain, rights))
 		return -1;
-	if (ioctl(domain->container, VFIO_IOMMU_MAP_MORSEL, &map))
-		return morsel_fail(errno, "cannot map the morsel at IOVA %#" PRIx64 "%s", iova,
-				   map_hint(errno));
 
-	add_range(&domain->mapped, iova, iova + morsel_size(morsel) - 1);
+	approach = domain->backend->map_morsel(domain, morsel_fd(morsel), rights, iova);
+	if (approach < 0)
+		return morsel_fail(errno, "cannot map the morsel at IOVA %#" PRIx64 "%s", iova,
+				   map_hint(errno, rights));
+	add_mapping(domain, iova, morsel_size(morsel), approach);
 	return 0;
 }
 
@@ -241,43 +150,44 @@ int morsel_map(struct morsel_domain *domain, const struct morsel *morsel,
 int morsel_map_buffer(struct morsel_domain *domain, void *buffer, size_t size,
 		      int rights, uint64_t *iova)
 {
-	struct vfio_iommu_type1_dma_map map = {
-		.argsz = sizeof(map),
-		.flags = vfio_flags(rights),
-		.vaddr = (uintptr_t)buffer,
-		.size = size,
-	};
-
-	if (!size || (map.vaddr | size) % PAGE_SIZE)
+	if (!size || ((uintptr_t)buffer | size) % PAGE_SIZE)
 		return morsel_fail(EINVAL, "the buffer is not a whole number of pages");
 	/* Aligned so that huge pages stay huge in the IOMMU's tables. */
 	if (prepare_mapping(domain, rights) ||
 	    choose_iova(domain, size, size < HUGE_PAGE_SIZE ? PAGE_SIZE : HUGE_PAGE_SIZE, iova))
 		return -1;
 
-	map.iova = *iova;
-	if (ioctl(domain->container, VFIO_IOMMU_MAP_DMA, &map))
+	if (domain->backend->map_buffer(domain, buffer, size, rights, *iova))
 		return morsel_fail(errno, "cannot pin and map %zu bytes", size);
-
-	add_range(&domain->mapped, *iova, *iova + size - 1);
+	add_mapping(domain, *iova, size, 0);
 	return 0;
+}
+
+static const struct iova_range *find_mapping(const struct morsel_domain *domain, uint64_t iova)
+{
+	size_t index = morsel_ranges_index(&domain->mapped, iova);
+
+	if (index < domain->mapped.count && domain->mapped.items[index].first == iova)
+		return &domain->mapped.items[index];
+	morsel_fail(ENOENT, "no mapping starts at IOVA %#" PRIx64, iova);
+	return NULL;
+}
+
+int morsel_approach_at(const struct morsel_domain *domain, uint64_t iova)
+{
+	const struct iova_range *mapping = find_mapping(domain, iova);
+
+	return mapping ? mapping->approach : -1;
 }
 
 int morsel_unmap(struct morsel_domain *domain, uint64_t iova)
 {
-	struct vfio_iommu_type1_dma_unmap unmap = { .argsz = sizeof(unmap), .iova = iova };
-	struct iova_ranges *mapped = &domain->mapped;
-	size_t index = index_from(mapped, iova);
-	struct iova_range *item;
+	const struct iova_range *mapping = find_mapping(domain, iova);
 
-	if (index == mapped->count || mapped->items[index].first != iova)
-		return morsel_fail(ENOENT, "no mapping starts at IOVA %#" PRIx64, iova);
-
-	item = &mapped->items[index];
-	unmap.size = item->last - iova + 1;
-	if (ioctl(domain->container, VFIO_IOMMU_UNMAP_DMA, &unmap))
+	if (!mapping)
+		return -1;
+	if (domain->backend->unmap(domain, iova, mapping->last - iova + 1))
 		return morsel_fail(errno, "cannot unmap IOVA %#" PRIx64, iova);
-
-	memmove(item, item + 1, (--mapped->count - index) * sizeof(*item));
+	morsel_ranges_remove(&domain->mapped, mapping - domain->mapped.items);
 	return 0;
 }

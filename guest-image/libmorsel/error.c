@@ -34,3 +34,8 @@ int morsel_check_rights(int rights)
 		return morsel_fail(EINVAL, "rights must be MORSEL_READ, MORSEL_WRITE or both");
 	return 0;
 }
+
+int morsel_check_flags(int flags, int known)
+{
+	return flags & ~known ? morsel_fail(EINVAL, "unknown flags %#x", flags & ~known) : 0;
+}

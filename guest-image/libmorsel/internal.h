@@ -16,6 +16,7 @@
 struct iova_range {
 	uint64_t first;
 	uint64_t last;
+	int approach;	/* of a mapping */
 };
 
 struct iova_ranges {
@@ -24,8 +25,30 @@ struct iova_ranges {
 	size_t capacity;
 };
 
+/* One of the kernel's two interfaces. Those that map and unmap set only errno. */
+struct backend {
+	const char *path;
+	/* Sets device->fd. */
+	int (*attach)(struct morsel_device *device);
+	/* After the last device is closed; may be NULL */
+	void (*reset)(struct morsel_domain *domain);
+	/* A new device may reserve more IOVAs. */
+	int (*read_usable)(struct morsel_domain *domain);
+	/* Returns the approach. */
+	int (*map_morsel)(struct morsel_domain *domain, int fd, int rights, uint64_t iova);
+	int (*map_buffer)(struct morsel_domain *domain, void *buffer, size_t size, int rights,
+			  uint64_t iova);
+	int (*unmap)(struct morsel_domain *domain, uint64_t iova, uint64_t size);
+};
+
+extern const struct backend morsel_type1_backend, morsel_iommufd_backend;
+
 struct morsel_domain {
-	int container;
+	const struct backend *backend;
+	int flags;
+	int fd;
+	uint32_t ioas;	/* This and the next are iommufd's, and 0 until made. */
+	uint32_t hwpt;
 	uint64_t last_iova;
 	struct iova_ranges usable;
 	struct iova_ranges mapped;
@@ -54,13 +77,23 @@ struct morsel_device {
 int morsel_fail(int error, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 int morsel_check_rights(int rights);
+int morsel_check_flags(int flags, int known);
 
 /* pci.c */
 int morsel_pci_group(const char *address);
+int morsel_pci_vfio_number(const char *address);
 int morsel_pci_bind(const char *address, bool take, struct pci_binding *binding);
 void morsel_pci_unbind(const char *address, const struct pci_binding *binding);
 
-/* domain.c: a new device may reserve more IOVAs */
-int morsel_domain_refresh(struct morsel_domain *domain);
+/* ranges.c */
+int morsel_ranges_reserve(struct iova_ranges *ranges, size_t count);
+size_t morsel_ranges_index(const struct iova_ranges *ranges, uint64_t iova);
+void morsel_ranges_add(struct iova_ranges *ranges, struct iova_range range);
+void morsel_ranges_remove(struct iova_ranges *ranges, size_t index);
+bool morsel_ranges_find_gap(const struct iova_ranges *mapped, struct iova_range within,
+			    uint64_t size, uint64_t alignment, uint64_t *iova);
+
+/* device.c: for a backend, when the kernel has refused @device a domain */
+int morsel_fail_to_attach(const struct morsel_device *device);
 
 #endif

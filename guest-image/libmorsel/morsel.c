@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Morsels, and their mounts in this process. */
+#include <assert.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@
 struct morsel {
 	int fd;
 	uint64_t size;
+	uint64_t page_size;
 };
 
 int morsel_order_for(uint64_t bytes)
@@ -45,7 +47,7 @@ struct morsel *morsel_from_fd(int fd)
 
 	morsel = malloc(sizeof(*morsel));
 	if (morsel)
-		*morsel = (struct morsel) { fd, info.size };
+		*morsel = (struct morsel) { fd, info.size, info.page_size };
 	else
 		morsel_fail(ENOMEM, "cannot allocate a handle");
 	return morsel;
@@ -61,12 +63,35 @@ static struct morsel *adopt(int fd)
 	return morsel;
 }
 
+static_assert(MORSEL_HUGE_2M == MORSEL_CREATE_HUGE_2M && MORSEL_HUGE_1G == MORSEL_CREATE_HUGE_1G &&
+	      MORSEL_CPU_FORMAT == MORSEL_CREATE_CPU_FORMAT, "flags go to the kernel as they are");
+
+static const char *create_hint(int error)
+{
+	switch (error) {
+	case EINVAL:
+		return " (orders end at 4, and pages must be smaller than the morsel)";
+	case EOPNOTSUPP:
+		return " (order 4 needs five-level paging, and 1 GiB pages a CPU with them)";
+	default:
+		return "";
+	}
+}
+
 struct morsel *morsel_create(unsigned int order)
 {
-	struct morsel_create_args args = { .argsz = sizeof(args), .order = order };
-	int device = open("/dev/morsel", O_RDWR | O_CLOEXEC);
-	int fd;
+	return morsel_create_with(order, 0);
+}
 
+struct morsel *morsel_create_with(unsigned int order, int flags)
+{
+	struct morsel_create_args args = { .argsz = sizeof(args), .flags = flags, .order = order };
+	int device, fd;
+
+	if (morsel_check_flags(flags, MORSEL_HUGE_2M | MORSEL_HUGE_1G | MORSEL_CPU_FORMAT))
+		return NULL;
+
+	device = open("/dev/morsel", O_RDWR | O_CLOEXEC);
 	if (device < 0) {
 		morsel_fail(errno, "cannot open /dev/morsel, which needs CONFIG_MORSEL");
 		return NULL;
@@ -74,7 +99,7 @@ struct morsel *morsel_create(unsigned int order)
 
 	fd = ioctl(device, MORSEL_CREATE, &args);
 	if (fd < 0)
-		morsel_fail(errno, "cannot create a morsel of order %u", order);
+		morsel_fail(errno, "cannot create a morsel of order %u%s", order, create_hint(errno));
 	close(device);
 	return fd < 0 ? NULL : adopt(fd);
 }
@@ -107,23 +132,83 @@ uint64_t morsel_size(const struct morsel *morsel)
 	return morsel->size;
 }
 
-int morsel_populate(const struct morsel *morsel, uint64_t offset, uint64_t length)
+uint64_t morsel_page_size(const struct morsel *morsel)
 {
-	struct morsel_range range = {
-		.argsz = sizeof(range),
-		.offset = offset - offset % PAGE_SIZE,
-	};
+	return morsel->page_size;
+}
 
+/* The 4 KiB pages that overlap the bytes given */
+static int pages_around(const struct morsel *morsel, uint64_t offset, uint64_t length,
+			struct morsel_range *range)
+{
 	if (offset > morsel->size || length > morsel->size - offset)
 		return morsel_fail(EINVAL, "the range ends beyond the morsel");
-	if (!length)
-		return 0;
 
-	range.length = ((offset + length - 1) | (PAGE_SIZE - 1)) + 1 - range.offset;
+	*range = (struct morsel_range) {
+		.argsz = sizeof(*range),
+		.offset = offset - offset % PAGE_SIZE,
+	};
+	if (length)
+		range->length = ((offset + length - 1) | (PAGE_SIZE - 1)) + 1 - range->offset;
+	return 0;
+}
+
+int morsel_populate(const struct morsel *morsel, uint64_t offset, uint64_t length)
+{
+	struct morsel_range range;
+
+	if (pages_around(morsel, offset, length, &range))
+		return -1;
 	if (ioctl(morsel->fd, MORSEL_POPULATE, &range))
 		return morsel_fail(errno, "cannot populate %" PRIu64 " bytes%s", length,
 				   errno == ENOMEM ? " within RAM and RLIMIT_MEMLOCK" : "");
 	return 0;
+}
+
+static const char *evict_hint(int error)
+{
+	switch (error) {
+	case EBUSY:
+		return " from under a device that cannot ask for them again, without MORSEL_FORCE";
+	case EACCES:
+		return " through a read-only handle";
+	case EINVAL:
+		return " from order 0";
+	default:
+		return "";
+	}
+}
+
+int morsel_evict(const struct morsel *morsel, uint64_t offset, uint64_t length, int flags)
+{
+	struct morsel_range range;
+
+	if (morsel_check_flags(flags, MORSEL_FORCE) || pages_around(morsel, offset, length, &range))
+		return -1;
+	if ((offset | length) % morsel->page_size)
+		return morsel_fail(EINVAL, "only whole pages of %" PRIu64 " bytes can be evicted",
+				   morsel->page_size);
+
+	range.flags = flags & MORSEL_FORCE ? MORSEL_EVICT_FORCE : 0;
+	if (ioctl(morsel->fd, MORSEL_EVICT, &range))
+		return morsel_fail(errno, "cannot evict pages%s", evict_hint(errno));
+	return 0;
+}
+
+int64_t morsel_resident(const struct morsel *morsel, uint64_t offset, uint64_t length,
+			unsigned char *vector)
+{
+	struct morsel_residency args = { .argsz = sizeof(args), .vec = (uintptr_t)vector };
+	struct morsel_range range;
+
+	if (pages_around(morsel, offset, length, &range))
+		return -1;
+
+	args.offset = range.offset;
+	args.length = range.length;
+	if (ioctl(morsel->fd, MORSEL_GET_RESIDENCY, &args))
+		return morsel_fail(errno, "cannot ask which pages are present");
+	return args.resident;
 }
 
 int morsel_usage(const struct morsel *morsel, uint64_t *pages, uint64_t *tables)

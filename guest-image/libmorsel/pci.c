@@ -77,6 +77,22 @@ int morsel_pci_group(const char *address)
 	return atoi(group);
 }
 
+/* The N of its /dev/vfio/devices/vfioN */
+int morsel_pci_vfio_number(const char *address)
+{
+	char pattern[PATH_MAX];
+	glob_t found = { 0 };
+	int number;
+
+	snprintf(pattern, sizeof(pattern), DEVICES "/%s/vfio-dev/vfio*", address);
+	if (glob(pattern, 0, NULL, &found))
+		number = morsel_fail(ENODEV, "%s has no VFIO character device", address);
+	else
+		number = atoi(basename(found.gl_pathv[0]) + strlen("vfio"));
+	globfree(&found);
+	return number;
+}
+
 static int write_file(const char *directory, const char *name, const char *file,
 		      const char *text)
 {

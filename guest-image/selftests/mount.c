@@ -6,23 +6,18 @@
 
 #include <linux/mempolicy.h>
 #include <linux/perf_event.h>
+#include <linux/userfaultfd.h>
 
 #include "selftest.h"
 
 #define READ_WRITE	(PROT_READ | PROT_WRITE)
 #define ANONYMOUS	(MAP_PRIVATE | MAP_ANONYMOUS)
 #define MORSEL_KEY	14
+#define PAGEMAP_SOFT_DIRTY (1ULL << 55)
 
 static long page_table_kib(void)
 {
-	FILE *status = fopen("/proc/self/status", "r");
-	char line[128];
-	long kib = -1;
-
-	while (fgets(line, sizeof(line), status))
-		sscanf(line, "VmPTE: %ld", &kib);
-	fclose(status);
-	return kib;
+	return read_field("/proc/self/status", "VmPTE:");
 }
 
 TEST(mount_needs_no_tables_and_no_faults_of_its_own)
@@ -194,6 +189,11 @@ TEST_EACH_ORDER(page_table_walkers_see_a_hole)
 	CHECK(!syscall(SYS_mbind, page, filled.size, MPOL_BIND, &node_0, 2, MPOL_MF_STRICT));
 	CHECK(!syscall(SYS_move_pages, 0, 1, &page, NULL, &status, 0) && status < 0);
 	CHECK(file_contains("/sys/kernel/debug/page_tables/current_kernel", "User Space"));
+
+	/* A walk that skips what cannot be accessed has another path. */
+	CHECK(!mprotect(page, filled.size, PROT_NONE));
+	CHECK(!syscall(SYS_mbind, page, filled.size, MPOL_BIND, &node_0, 2, MPOL_MF_STRICT));
+	CHECK(!mprotect(page, filled.size, READ_WRITE));
 	CHECK(pages_of(filled.morsel) == 1 + !!order && is_intact(&filled, filled.memory));
 }
 
@@ -210,6 +210,19 @@ TEST_EACH_ORDER(nothing_pins_its_pages)
 	CHECK_ERRNO(read(disk, filled.memory, PAGE), EFAULT);
 	CHECK_ERRNO(process_vm_readv(getpid(), &local, 1, &remote, 1, 0), EFAULT);
 	CHECK(is_intact(&filled, filled.memory));
+}
+
+/* Fast GUP would take these leaves as they are, and they allow writes. */
+TEST(nothing_pins_huge_pages_either)
+{
+	struct morsel *morsel = must_create(2, MORSEL_HUGE_2M | MORSEL_CPU_FORMAT);
+	char *read_only = must_mount(morsel, MORSEL_READ);
+	int disk = open("/dev/nvme0n1", O_RDONLY | O_DIRECT);
+
+	strcpy(must_mount(morsel, MORSEL_READ_WRITE), "kept");
+	CHECK(disk >= 0 && !strcmp(read_only, "kept"));
+	CHECK_ERRNO(read(disk, read_only, PAGE), EFAULT);
+	CHECK(!strcmp(read_only, "kept"));
 }
 
 TEST_EACH_ORDER(perf_can_ask_for_its_page_size)
@@ -258,6 +271,38 @@ TEST_EACH_ORDER(only_one_protection_key_is_lost)
 
 	CHECK(!pkey_set(MORSEL_KEY, PKEY_DISABLE_WRITE));
 	CHECK(signal_on_write(filled.memory) == SIGSEGV);
+}
+
+TEST_EACH_ORDER(cpu_format_needs_no_protection_key)
+{
+	char *memory = must_mount(must_create(order, MORSEL_CPU_FORMAT), MORSEL_READ_WRITE);
+
+	CHECK(!pkey_set(MORSEL_KEY, PKEY_DISABLE_ACCESS));
+	CHECK(!signal_on_write(memory));
+}
+
+TEST_EACH_ORDER(userfaultfd_and_soft_dirty_work_beside_a_mount)
+{
+	struct filled filled = make_filled(order);
+	int faults = syscall(SYS_userfaultfd, 0), pagemap = open("/proc/self/pagemap", O_RDONLY);
+	char *page = page_saying("");
+	struct uffdio_api api = { UFFD_API };
+	struct uffdio_register watch = {
+		{ (uintptr_t)filled.memory, filled.size }, UFFDIO_REGISTER_MODE_MISSING
+	};
+	uint64_t entry;
+
+	CHECK(!ioctl(faults, UFFDIO_API, &api));
+	CHECK_ERRNO(ioctl(faults, UFFDIO_REGISTER, &watch), EINVAL);
+	watch.range = (struct uffdio_range) { (uintptr_t)page, PAGE };
+	CHECK(!ioctl(faults, UFFDIO_REGISTER, &watch));
+
+	write_text("/proc/self/clear_refs", "4");
+	for (int written = 0; written < 2; written++) {
+		CHECK(pread(pagemap, &entry, 8, (uintptr_t)page / PAGE * 8) == 8);
+		CHECK(!!(entry & PAGEMAP_SOFT_DIRTY) == written && !signal_on_write(page));
+	}
+	CHECK(!signal_on_write(filled.memory) && is_intact(&filled, filled.memory));
 }
 
 TEST(transparent_huge_pages_stay_on)

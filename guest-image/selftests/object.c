@@ -6,7 +6,6 @@
 
 #include "selftest.h"
 
-#define TOTAL_PAGES	"/sys/class/misc/morsel/pages"
 #define CGROUP		"/sys/fs/cgroup/morsel-selftest"
 
 TEST_EACH_ORDER(pages_appear_on_demand_and_zeroed)
@@ -41,13 +40,16 @@ TEST(bad_arguments_of_create)
 	struct morsel_create_args good = { .argsz = sizeof(good) }, bad[2] = { 0 };
 	int device = open("/dev/morsel", O_RDWR);
 
-	CHECK_NULL(morsel_create(4), EINVAL);
-	CHECK_ERRNO(morsel_order_for(TIB), EINVAL);
+	CHECK_NULL(morsel_create(5), EINVAL);
+	CHECK_NULL(morsel_create_with(1, MORSEL_HUGE_2M), EINVAL);
+	CHECK_NULL(morsel_create_with(2, MORSEL_HUGE_1G), EINVAL);
+	CHECK_NULL(morsel_create_with(3, MORSEL_HUGE_2M | MORSEL_HUGE_1G), EINVAL);
+	CHECK_ERRNO(morsel_order_for(256 * TIB + 1), EINVAL);
 	CHECK(morsel_order_for(PAGE) == 0 && morsel_order_for(PAGE + 1) == 1);
 	CHECK_ERRNO(ioctl(device, MORSEL_CREATE, NULL), EFAULT);
 	CHECK_ERRNO(ioctl(device, MORSEL_CREATE, bad), EINVAL);
 	bad[0] = good;
-	bad[0].flags = 1;
+	bad[0].flags = 8;
 	CHECK_ERRNO(ioctl(device, MORSEL_CREATE, bad), EINVAL);
 	bad[0] = good;
 	bad[0].__reserved = 1;
@@ -60,6 +62,12 @@ TEST(bad_arguments_of_create)
 	bad[1].flags = 1;
 	CHECK_ERRNO(ioctl(device, MORSEL_CREATE, bad), E2BIG);
 	CHECK_NULL(morsel_from_fd(device), ENOTTY);
+}
+
+TEST(order_4_needs_five_levels)
+{
+	CHECK_NULL(morsel_create(4), EOPNOTSUPP);
+	CHECK(strstr(morsel_error(), "five-level paging"));
 }
 
 static int populate(int fd, uint32_t flags, uint64_t offset, uint64_t length)
@@ -171,6 +179,19 @@ TEST(lock_limit_bounds_an_ordinary_user)
 	CHECK(morsel_create(0));
 }
 
+TEST(lock_limit_covers_huge_pages_and_eviction_gives_them_back)
+{
+	const struct rlimit limit = { 3 * MIB, 3 * MIB };
+	struct morsel *morsel;
+	char *memory;
+
+	CHECK(!setrlimit(RLIMIT_MEMLOCK, &limit) && !setuid(USER_ID));
+	morsel = must_create(2, MORSEL_HUGE_2M);
+	memory = must_mount(morsel, MORSEL_READ);
+	CHECK(!signal_on_read(memory) && signal_on_read(memory + 2 * MIB) == SIGBUS);
+	CHECK(!morsel_evict(morsel, 0, 2 * MIB, 0) && !signal_on_read(memory + 2 * MIB));
+}
+
 TEST(creators_cgroup_pays_whoever_populates)
 {
 	struct morsel *morsel;
@@ -184,6 +205,8 @@ TEST(creators_cgroup_pays_whoever_populates)
 
 	CHECK_ERRNO(morsel_populate(morsel, 0, 16 * MIB), ENOMEM);
 	CHECK(pages_of(morsel) > 7 * MIB / PAGE && pages_of(morsel) <= 8 * MIB / PAGE);
+	CHECK(signal_on_read(must_mount(morsel, MORSEL_READ) + 32 * MIB) == SIGBUS);
+	CHECK(!morsel_evict(morsel, 0, GIB, 0) && read_number(CGROUP "/memory.current") < 1 << 20);
 	CHECK(!rmdir(CGROUP));
 }
 

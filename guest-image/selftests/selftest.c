@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* Runs one selftest, and holds what they share. */
+/* What the selftests share. */
 #include <setjmp.h>
 
 #include "selftest.h"
 
-/* The linker brackets the section with these. */
-extern const struct test *const __start_tests[], *const __stop_tests[];
+#define MARKERS "/dev/amdvi-mark"
 
 unsigned int order;
+struct setup setup = { .approach = 1, .has_write_only = true };
 
 void report_failure(const char *file, int line, const char *what)
 {
@@ -24,11 +24,25 @@ char *must_mount(const struct morsel *morsel, int rights)
 	return memory;
 }
 
+struct morsel *must_create(unsigned int of_order, int flags)
+{
+	struct morsel *morsel = morsel_create_with(of_order, flags | setup.create_flags);
+
+	CHECK(morsel);
+	return morsel;
+}
+
+char *page_saying(const char *text)
+{
+	char *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	return strcpy(page, text);
+}
+
 struct filled make_filled(unsigned int of_order)
 {
-	struct filled filled = { .morsel = morsel_create(of_order) };
+	struct filled filled = { .morsel = must_create(of_order, 0) };
 
-	CHECK(filled.morsel);
 	filled.fd = morsel_fd(filled.morsel);
 	filled.size = morsel_size(filled.morsel);
 	filled.memory = must_mount(filled.morsel, MORSEL_READ_WRITE);
@@ -52,6 +66,26 @@ uint64_t pages_of(const struct morsel *morsel)
 	return pages;
 }
 
+uint64_t tables_of(const struct morsel *morsel)
+{
+	uint64_t tables;
+
+	CHECK(!morsel_usage(morsel, NULL, &tables));
+	return tables;
+}
+
+long read_field(const char *path, const char *name)
+{
+	FILE *file = fopen(path, "r");
+	char line[128] = "";
+
+	CHECK(file);
+	while (strncmp(line, name, strlen(name)))
+		CHECK(fgets(line, sizeof(line), file));
+	fclose(file);
+	return atol(line + strlen(name));
+}
+
 long read_number(const char *path)
 {
 	FILE *file = fopen(path, "r");
@@ -72,7 +106,7 @@ void write_text(const char *path, const char *text)
 
 void mark(const char *text)
 {
-	write_text("/dev/amdvi-mark", text);
+	write_text(MARKERS, text);
 }
 
 bool file_contains(const char *path, const char *text)
@@ -139,13 +173,23 @@ int signal_on_write(char *address)
 	return signal_on_access(address, true);
 }
 
+struct bench make_bench_with(unsigned int probe_index, int domain_flags)
+{
+	struct bench bench = { morsel_domain_open_with(domain_flags | setup.domain_flags) };
+
+	CHECK(bench.domain && !probe_open(&bench.probe, bench.domain, probe_index));
+	bench.fd = morsel_domain_fd(bench.domain);
+	return bench;
+}
+
 struct bench make_bench(void)
 {
-	struct bench bench = { .domain = morsel_domain_open() };
+	return make_bench_with(0, 0);
+}
 
-	CHECK(bench.domain && !probe_open(&bench.probe, bench.domain, 0));
-	bench.container = morsel_domain_fd(bench.domain);
-	return bench;
+int least_write_rights(void)
+{
+	return setup.has_write_only ? MORSEL_WRITE : MORSEL_READ_WRITE;
 }
 
 uint64_t must_map(struct bench *bench, const struct morsel *morsel, int rights)
@@ -167,20 +211,4 @@ bool device_sees(const struct probe *probe, uint64_t iova, const char *text)
 bool device_writes(const struct probe *probe, uint64_t iova, const char *text)
 {
 	return probe_write(probe, iova, text, strlen(text) + 1) == DMA_PROBE_OK;
-}
-
-int main(int argc, char **argv)
-{
-	for (const struct test *const *test = __start_tests; test < __stop_tests; test++) {
-		if (argc == 2 + (*test)->for_each_order && !strcmp(argv[1], (*test)->name)) {
-			order = argc > 2 ? atoi(argv[2]) : 1;
-			(*test)->run();
-			return EXIT_SUCCESS;
-		}
-	}
-
-	fprintf(stderr, "usage: morsel-selftest TEST, which is one of\n");
-	for (const struct test *const *test = __start_tests; test < __stop_tests; test++)
-		fprintf(stderr, "  %s%s\n", (*test)->name, (*test)->for_each_order ? " ORDER" : "");
-	return 2;
 }

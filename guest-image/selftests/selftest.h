@@ -26,6 +26,7 @@
 #include <linux/vfio.h>
 #include <morsel.h>
 
+#include "../libmorsel/iommufd-abi.h"
 #include "probe.h"
 
 #define PAGE	4096UL
@@ -33,6 +34,9 @@
 #define GIB	(1UL << 30)
 #define TIB	(1UL << 40)
 #define USER_ID	1000
+
+#define TOTAL_PAGES	"/sys/class/misc/morsel/pages"
+#define TOTAL_TABLES	"/sys/class/misc/morsel/tables"
 
 struct test {
 	const char *name;
@@ -53,6 +57,14 @@ struct test {
 
 extern unsigned int order;
 
+/* From the command line, so that one test serves each approach and interface */
+extern struct setup {
+	int domain_flags;
+	int create_flags;
+	int approach;		/* that orders above 0 should get */
+	bool has_write_only;
+} setup;
+
 _Noreturn void report_failure(const char *file, int line, const char *what);
 
 #define CHECK(condition) ((condition) ? (void)0 : report_failure(__FILE__, __LINE__, #condition))
@@ -69,16 +81,23 @@ struct filled {
 	uint64_t last_offset;
 };
 
+struct morsel *must_create(unsigned int order, int flags);
 struct filled make_filled(unsigned int order);
+/* Of ordinary memory */
+char *page_saying(const char *text);
 bool is_intact(const struct filled *filled, const char *mount);
 char *must_mount(const struct morsel *morsel, int rights);
 uint64_t pages_of(const struct morsel *morsel);
+uint64_t tables_of(const struct morsel *morsel);
 long read_number(const char *path);
 void write_text(const char *path, const char *text);
 /* Into the model's trace */
 void mark(const char *text);
 /* Reads a file of any size to its end. Returns whether some line has @text. */
 bool file_contains(const char *path, const char *text);
+
+/* The figure after @name in a file such as /proc/vmstat */
+long read_field(const char *path, const char *name);
 
 /* Forks. The child gets 0, and must end with exit(). */
 pid_t must_fork(void);
@@ -92,10 +111,13 @@ int signal_on_write(char *address);
 struct bench {
 	struct morsel_domain *domain;
 	struct probe probe;
-	int container;
+	int fd;		/* the container or iommufd */
 };
 
 struct bench make_bench(void);
+struct bench make_bench_with(unsigned int probe_index, int domain_flags);
+/* Write-only where that can be said, else read-write */
+int least_write_rights(void);
 uint64_t must_map(struct bench *bench, const struct morsel *morsel, int rights);
 bool device_sees(const struct probe *probe, uint64_t iova, const char *text);
 bool device_writes(const struct probe *probe, uint64_t iova, const char *text);

@@ -39,11 +39,14 @@ int main(void)
 	struct probe probe;
 	char *memory;
 
-	must(morsel = morsel_create(1));
-	must(memory = morsel_mount(morsel, MORSEL_READ_WRITE));
+	morsel = morsel_create(1);
+	must(morsel);
+	memory = morsel_mount(morsel, MORSEL_READ_WRITE);
+	must(memory);
 	size = morsel_size(morsel);
 
-	must(domain = morsel_domain_open());
+	domain = morsel_domain_open();
+	must(domain);
 	must(!probe_open(&probe, domain, 0));
 	must(!morsel_map(domain, morsel, MORSEL_READ_WRITE, &iova));
 	must(!morsel_map(domain, morsel, MORSEL_READ, &read_only));

@@ -99,6 +99,7 @@ def _run(options: Options) -> int:
         profile=options.profile,
         properties=options.set,
         kernel=options.kernel,
+        debug_kernel=options.debug_kernel,
         modules=options.modules,
         append=" ".join(options.append),
         cpus=options.cpus,
@@ -159,6 +160,7 @@ def _add_run_options(parser: Parser) -> None:
     add("--profile", metavar="NAME", help="the model's features: cezanne (default) or full")
     repeatable("--set", "PROPERTY=VALUE", "set a property of the IOMMU")
     add("--kernel", type=_path, metavar="FILE", help="boot this bzImage or vmlinux")
+    add("--debug-kernel", action="store_true", help="with KASAN, lockdep and fault injection")
     add("--modules", type=_path, metavar="DIR", help="that kernel's lib/modules/VERSION")
     repeatable("--append", "TEXT", "add to the kernel's command line")
     add("--cpus", type=int, metavar="N", help="default: 2, or 1 with --icount")

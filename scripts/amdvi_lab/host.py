@@ -81,7 +81,7 @@ NEEDS: dict[str, tuple[Need, ...]] = {
         Need("busybox-static", "static program", "busybox"),
     ),
     "test": (
-        *_programs(git="git", gdb="gdb", shellcheck="shellcheck", clang="clang"),
+        *_programs(git="git", gdb="gdb", shellcheck="shellcheck", clang="clang", sparse="sparse"),
         Need("llvm", "program", "llvm-cov"),
         Need("libclang-rt-dev", "sanitizer", "fuzzer"),
     ),

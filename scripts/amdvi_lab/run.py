@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
-from amdvi_lab import build
 from amdvi_lab.errors import FINDINGS_STATUS, Interrupted, LabError
 from amdvi_lab.messages import say
 from amdvi_lab.selection import Selection
@@ -118,7 +117,7 @@ def _run_command(vm: Vm, command: Sequence[str]) -> int:
 def run(config: VmConfig, command: Sequence[str], timeout: float | None) -> int:
     if config.gdb_port:
         config.validate()
-        symbols = shlex.quote(str(config.kernel or build.artifact("vmlinux")))
+        symbols = shlex.quote(str(config.kernel_file("vmlinux")))
         say(f"waiting for: gdb {symbols} -ex 'target remote 127.0.0.1:{config.gdb_port}'")
     if config.check and not config.trace:
         # Nobody will read the rest, and a long run would fill the disk with it.

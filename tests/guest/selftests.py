@@ -1,20 +1,70 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The cases of guest-image/selftests."""
+"""The cases of guest-image/selftests, and the set-ups that they run in."""
 
 import re
+from dataclasses import dataclass, field
+
+import pytest
 
 from amdvi_lab.paths import CHECKOUT
 
+# A refused DMA is logged, and many tests want one.
+REFUSED_DMA = pytest.mark.kernel_warning("IO_PAGE_FAULT", "callbacks suppressed", "DMAR: ")
+INTERFACES = {"vfio": "", "iommufd": "--iommufd"}
 
-def cases(name):
-    source = (CHECKOUT / "guest-image/selftests" / name).read_text()
+
+def probes(count):
+    """QEMU's arguments for a guest with that many dma-probes."""
+    return tuple(
+        word for slot in range(9, 8 + count) for word in ("-device", f"dma-probe,addr={slot:x}.0")
+    )
+
+
+@dataclass(frozen=True)
+class Setup:
+    options: str  # of morsel-selftest
+    machine: dict = field(default_factory=dict)
+
+
+GUEST_TABLES = "--approach=2 --guest-tables --no-write-only"
+APPROACHES = {
+    "shared": Setup("--approach=1"),
+    "guest": Setup(GUEST_TABLES),
+    "amd-mirror": Setup("--approach=3 --cpu-format"),
+    "intel-mirror": Setup("--approach=3", {"iommu": "intel"}),
+}
+
+
+def cases(*names, orders=range(4)):
+    source = "".join((CHECKOUT / "guest-image/selftests" / name).read_text() for name in names)
     return [
         f"{test} {order}".strip()
         for each_order, test in re.findall(r"(?m)^TEST(_EACH_ORDER)?\((\w+)\)", source)
-        for order in (range(4) if each_order else [""])
+        for order in (orders if each_order else [""])
     ]
 
 
-def run_case(vm, case):
-    vm.run("morsel-selftest", *case.split())
+def in_setups(setups, **machine):
+    """Gives a test `options` for each set-up and interface, and a `vm` to match."""
+    return pytest.mark.parametrize(
+        "options",
+        [
+            pytest.param(
+                f"{setup.options} {option}",
+                id=f"{name}-{interface}",
+                marks=pytest.mark.vm(**{"qemu_args": probes(2)} | machine | setup.machine),
+            )
+            for name, setup in setups.items()
+            for interface, option in INTERFACES.items()
+        ],
+    )
+
+
+def assert_no_morsel_is_left(vm):
     assert vm.shell("cd /sys/class/misc/morsel; cat pages tables").split() == ["0", "0"], "leaked"
+
+
+def run_case(vm, case, options=""):
+    result = vm.run("morsel-selftest", *options.split(), *case.split())
+    assert_no_morsel_is_left(vm)
+    return result.text

@@ -49,11 +49,12 @@ def test_stock_model_lets_the_read_only_write_through(boot):
     assert result.text.splitlines()[-1] == "FAIL  a write through the read-only mount is refused"
 
 
-@pytest.mark.parametrize(
-    ("iommu", "reason"),
-    [("intel", "does not use AMD's host tables"), ("none", "not behind an IOMMU")],
-)
-def test_demo_says_why_it_cannot_run(boot, iommu, reason):
-    result = boot(iommu=iommu).run("morsel-demo", check=False)
+@pytest.mark.kernel_warning("DMAR: ", "callbacks suppressed")
+def test_demo_runs_unchanged_on_intel(boot):
+    assert boot(iommu="intel").run("morsel-demo").text.count("\nok ") == 5
+
+
+def test_demo_says_why_it_cannot_run(boot):
+    result = boot(iommu="none").run("morsel-demo", check=False)
     assert result.status == 1
-    assert reason in result.stderr.decode()
+    assert "not behind an IOMMU" in result.stderr.decode()

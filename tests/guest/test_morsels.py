@@ -1,35 +1,44 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Morsels in processes and in domains."""
+"""Morsels in processes, and the calls that mount them in domains."""
 
 import pytest
 
-from selftests import cases, run_case
+from selftests import INTERFACES, REFUSED_DMA, cases, probes, run_case
 
-TWO_PROBES = ("-device", "dma-probe,addr=09.0")
-pytestmark = pytest.mark.vm(qemu_args=TWO_PROBES)
+pytestmark = pytest.mark.vm(qemu_args=probes(2))
 
 
-@pytest.mark.parametrize("case", cases("object.c"))
-def test_object(vm, case):
+@pytest.mark.parametrize("case", cases("object.c", "mount.c", "evict.c"))
+def test_in_processes(vm, case):
     run_case(vm, case)
 
 
-@pytest.mark.parametrize("case", cases("mount.c"))
-def test_mount(vm, case):
+@REFUSED_DMA
+@pytest.mark.parametrize("case", cases("type1.c", "revoke.c"))
+def test_type1(vm, case):
     run_case(vm, case)
 
 
-@pytest.mark.kernel_warning("IO_PAGE_FAULT", "callbacks suppressed")
-@pytest.mark.parametrize("case", cases("dma.c") + cases("revoke.c"))
-def test_dma(vm, case):
+@REFUSED_DMA
+@pytest.mark.parametrize("interface", INTERFACES)
+@pytest.mark.parametrize("case", cases("library.c", "demand.c"))
+def test_either_interface(vm, case, interface):
+    run_case(vm, case, INTERFACES[interface])
+
+
+@REFUSED_DMA
+@pytest.mark.vm(profile="full")  # for dirty tracking
+@pytest.mark.parametrize("case", cases("iommufd.c"))
+def test_iommufd(vm, case):
     run_case(vm, case)
 
 
-@pytest.mark.parametrize("flag", ["pti", "la57"])
-def test_order_3_in_the_top_table(boot, five_levels, flag):
+@pytest.mark.parametrize("flags", ["pti", "la57", "pti la57"])
+def test_mounts_in_the_top_table(boot, five_levels, flags):
     """Isolation keeps two copies of that table, and five-level paging puts another above it."""
-    vm = boot(append="mitigations=auto pti=on") if flag == "pti" else boot(**five_levels)
-    assert flag in vm.shell("cat /proc/cpuinfo").split()
-    for case in cases("mount.c"):
-        if case.endswith(" 3"):
+    append = "mitigations=auto pti=on" if "pti" in flags else ""
+    vm = boot(append=append, **five_levels if "la57" in flags else {})
+    assert set(flags.split()) <= set(vm.shell("cat /proc/cpuinfo").split())
+    for case in cases("mount.c", orders=[3, 4] if "la57" in flags else [3]):
+        if case[-1].isdigit():
             run_case(vm, case)

@@ -33,8 +33,19 @@ struct morsel;
 /* The smallest order that holds @bytes. */
 int morsel_order_for(uint64_t bytes);
 
-/* An empty morsel of 4 KiB, 2 MiB, 1 GiB or 512 GiB, for orders 0 to 3. */
+/*
+ * An empty morsel of 4 KiB, 2 MiB, 1 GiB, 512 GiB or 256 TiB, for orders 0 to 4.
+ * The last needs five-level paging.
+ */
 struct morsel *morsel_create(unsigned int order);
+
+enum {
+	MORSEL_HUGE_2M = 1 << 0,	/* All its pages have this size; from order 2. */
+	MORSEL_HUGE_1G = 1 << 1,	/* Likewise; from order 3. */
+	MORSEL_CPU_FORMAT = 1 << 2,	/* It has protection key 0, and no approach 1. */
+};
+
+struct morsel *morsel_create_with(unsigned int order, int flags);
 
 /* Wraps a morsel's descriptor, and owns it if it succeeds. */
 struct morsel *morsel_from_fd(int fd);
@@ -47,14 +58,30 @@ void morsel_close(struct morsel *morsel);
 
 int morsel_fd(const struct morsel *morsel);
 uint64_t morsel_size(const struct morsel *morsel);
+uint64_t morsel_page_size(const struct morsel *morsel);
 
 /*
  * Gives memory to every page that overlaps the range. A CPU does that by
- * touching a page. A device cannot, whether it reads or writes.
+ * touching a page. A device needs demand paging for it, even to read.
  */
 int morsel_populate(const struct morsel *morsel, uint64_t offset, uint64_t length);
 
-/* How many data pages and page tables there are. Either pointer may be NULL. */
+enum {
+	/* Even if a device without demand paging then loses its DMA */
+	MORSEL_FORCE = 1 << 0,
+};
+
+/* Frees whole pages, once no CPU or device can reach them. They come back zeroed. */
+int morsel_evict(const struct morsel *morsel, uint64_t offset, uint64_t length, int flags);
+
+/*
+ * How many bytes are present, of the 4 KiB pages that overlap the range. @vector,
+ * unless NULL, gets a 0 or 1 for each of those pages.
+ */
+int64_t morsel_resident(const struct morsel *morsel, uint64_t offset, uint64_t length,
+			unsigned char *vector);
+
+/* Data in units of 4 KiB, and page tables. Either pointer may be NULL. */
 int morsel_usage(const struct morsel *morsel, uint64_t *pages, uint64_t *tables);
 
 /* Into this process. A CPU can read whatever it can write. */
@@ -72,11 +99,28 @@ struct morsel_device;
 
 struct morsel_domain *morsel_domain_open(void);
 
+enum {
+	/* Through iommufd, not a VFIO container */
+	MORSEL_DOMAIN_IOMMUFD = 1 << 0,
+	/* With tables in the CPU's format. Nothing can be write-only there. */
+	MORSEL_DOMAIN_GUEST_TABLES = 1 << 1,
+	/* Likewise, and page requests under MORSEL_PASID populate morsels. */
+	MORSEL_DOMAIN_DEMAND_PAGING = 1 << 2,
+};
+
+#define MORSEL_PASID 1
+
+/* If the IOMMU or a device cannot do as @flags ask, morsel_device_open() says so. */
+struct morsel_domain *morsel_domain_open_with(int flags);
+
 /* Closes its devices and drops its mappings. */
 void morsel_domain_close(struct morsel_domain *domain);
 
-/* The VFIO container. The library does not know of mappings made through it. */
+/* The VFIO container or iommufd. The library does not know of mappings made through it. */
 int morsel_domain_fd(const struct morsel_domain *domain);
+
+/* The ID of its IOAS, while it is on iommufd and has a device; else 0. */
+uint32_t morsel_domain_ioas(const struct morsel_domain *domain);
 
 /* Keeps chosen IOVAs within a device's reach. The default is 48 bits. */
 int morsel_domain_set_address_bits(struct morsel_domain *domain, unsigned int bits);
@@ -117,6 +161,13 @@ int morsel_map(struct morsel_domain *domain, const struct morsel *morsel,
 	       int rights, uint64_t *iova);
 int morsel_map_at(struct morsel_domain *domain, const struct morsel *morsel,
 		  int rights, uint64_t iova);
+
+/*
+ * How devices reach the morsel that was mounted at @iova: 1 if the CPU's tables
+ * are AMD host tables too, 2 by guest translation, 3 through a mirror. It is 0
+ * where there are no tables to share: for order 0, and for a buffer.
+ */
+int morsel_approach_at(const struct morsel_domain *domain, uint64_t iova);
 
 /* Pins and maps ordinary memory, page by page. It must be page-aligned. */
 int morsel_map_buffer(struct morsel_domain *domain, void *buffer, size_t size,

@@ -7,7 +7,8 @@ from amdvi_lab.build import accel, image, kernel, qemu
 from amdvi_lab.build.recipe import Recipe
 
 RECIPES: dict[str, Recipe] = {
-    recipe.name: recipe for recipe in (qemu.RECIPE, kernel.RECIPE, image.RECIPE, accel.RECIPE)
+    recipe.name: recipe
+    for recipe in (qemu.RECIPE, kernel.RECIPE, image.RECIPE, accel.RECIPE, kernel.DEBUG)
 }
 
 ARTIFACTS: dict[str, tuple[Recipe, str]] = {
@@ -15,6 +16,8 @@ ARTIFACTS: dict[str, tuple[Recipe, str]] = {
     "kernel": (kernel.RECIPE, "kernel"),
     "vmlinux": (kernel.RECIPE, "vmlinux"),
     "bzimage": (kernel.RECIPE, "bzImage"),
+    "debug-kernel": (kernel.DEBUG, "kernel"),
+    "debug-vmlinux": (kernel.DEBUG, "vmlinux"),
     "initrd": (image.RECIPE, "initrd"),
     "accel": (accel.RECIPE, accel.BINARY),
 }

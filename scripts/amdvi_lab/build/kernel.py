@@ -3,6 +3,8 @@
 
 import re
 import shutil
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from amdvi_lab.build import debian
@@ -14,7 +16,6 @@ from amdvi_lab.errors import LabError
 from amdvi_lab.paths import CHECKOUT, files_below, write_if_changed
 
 HOME = CHECKOUT / "guest-kernel"
-FRAGMENT = HOME / "config/base.config"
 CONFIG_LINE = re.compile(r"(?m)^(?:(CONFIG_\w+)=(.*)|# (CONFIG_\w+) is not set)$")
 
 # A command that was killed wrote its output about when the last of the others did.
@@ -70,8 +71,8 @@ def discard_last_outputs(build: Path) -> None:
             path.unlink()
 
 
-def _configure(job: Job, make: list[str], source: Path, build: Path) -> None:
-    fragment = FRAGMENT.read_text()
+def _configure(job: Job, make: list[str], source: Path, build: Path, fragments: list[Path]) -> None:
+    fragment = "".join(path.read_text() for path in fragments)
     # In a file of its own: passing through tinyconfig would make the build start over.
     tiny = build / "tiny.config"
     if not tiny.exists():
@@ -89,22 +90,22 @@ def _configure(job: Job, make: list[str], source: Path, build: Path) -> None:
 
     config = (build / "wanted.config").read_text()
     if dropped := unhonoured(fragment, config):
-        raise LabError(f"Kconfig does not honour {', '.join(dropped)} in {FRAGMENT}")
+        raise LabError(f"Kconfig does not honour {', '.join(dropped)} in {HOME / 'config'}")
     write_if_changed(build / ".config", config.encode())
 
 
-def _build(job: Job, output: Path) -> None:
-    source = TREE.prepare()
-    build = TREE.home() / "build"
+def _build(tree: Tree, fragments: list[Path], job: Job, output: Path) -> None:
+    source = tree.prepare()
+    build = tree.home() / "build"
     make = ["make", f"O={build}", f"-j{parallelism()}"]
     build.mkdir(exist_ok=True)
 
-    unfinished = TREE.home() / "unfinished"
+    unfinished = tree.home() / "unfinished"
     if unfinished.exists():
         discard_last_outputs(build)
     unfinished.touch()
     try:
-        _configure(job, make, source, build)
+        _configure(job, make, source, build, fragments)
         job.run("compiling", *make, "bzImage", cwd=source, env=ENVIRONMENT)
     except LabError:
         if not job.was_killed:
@@ -118,7 +119,20 @@ def _build(job: Job, output: Path) -> None:
     job.run("stripping", "strip", "-o", "kernel", "vmlinux", cwd=output)
 
 
+def _recipe(name: str, tree: Tree, *configs: str) -> Recipe:
+    fragments = [HOME / f"config/{config}.config" for config in configs]
+
+    def inputs() -> list[Path]:
+        return [Path(__file__).resolve(), *fragments, *tree.inputs()]
+
+    return Recipe(name, UPSTREAM, inputs, partial(_build, tree, fragments))
+
+
 TREE = Tree(UPSTREAM, HOME / "patches", _overlay)
-RECIPE = Recipe(
-    "kernel", UPSTREAM, lambda: [Path(__file__).resolve(), FRAGMENT, *TREE.inputs()], _build
-)
+RECIPE = _recipe("kernel", TREE, "base")
+DEBUG = _recipe("debug-kernel", replace(TREE, variant="debug"), "base", "debug")
+
+# For tests alone
+UNPATCHED_TREE = replace(TREE, variant="unpatched", is_patched=False, overlay=dict)
+UNPATCHED = _recipe("unpatched-kernel", UNPATCHED_TREE, "base", "without-ours")
+SWITCHED_OFF = _recipe("switched-off-kernel", replace(TREE, variant="off"), "base", "without-ours")

@@ -64,16 +64,19 @@ class Tree:
     upstream: Upstream
     patch_directory: Path
     overlay: Callable[[], dict[str, Path]]  # by path in the tree
+    variant: str = ""  # Each has a copy of its own, so that one can be built while another is.
+    is_patched: bool = True
 
     def patches(self) -> list[Path]:
-        return sorted(self.patch_directory.glob("*.patch"))
+        return sorted(self.patch_directory.glob("*.patch")) if self.is_patched else []
 
     def inputs(self) -> list[Path]:
         return [*self.patches(), *self.overlay().values()]
 
     def home(self) -> Path:
         source = self.upstream.fetch()
-        return cache_root() / "trees" / f"{self.upstream.name}-{source.version}-{source.sha256[:8]}"
+        parts = self.upstream.name, source.version, source.sha256[:8], self.variant
+        return cache_root() / "trees" / "-".join(filter(None, parts))
 
     def unpacked(self) -> Path:
         """The source directory, in whatever state the last build left it."""

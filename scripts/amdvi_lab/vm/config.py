@@ -50,6 +50,7 @@ class VmConfig:
     profile: str | None = None
     properties: Sequence[str] = ()
     kernel: Path | None = None
+    debug_kernel: bool = False
     modules: Path | None = None
     append: str = ""
     cpus: int | None = None
@@ -84,6 +85,8 @@ class VmConfig:
             _check_writable(self.trace)
         if self.check and self.trace and self.trace.exists() and not self.trace.is_file():
             raise UsageError(f"--check reads the trace back, so {self.trace} must be a file")
+        if self.kernel and self.debug_kernel:
+            raise UsageError("--kernel and --debug-kernel each choose the kernel")
         if self.kernel:
             _check_kernel(self.kernel)
         if self.accel == "kvm" and self.icount:
@@ -106,6 +109,10 @@ class VmConfig:
         for setting in self.properties:
             if not re.match(r"[\w-]+=", setting):
                 raise UsageError(f"--set takes PROPERTY=VALUE, not '{setting}'")
+
+    def kernel_file(self, artifact: str = "kernel") -> Path:
+        """Built first, if need be."""
+        return self.kernel or build.artifact(f"debug-{artifact}" if self.debug_kernel else artifact)
 
     def iommu_device(self, trace: Path | None) -> str:
         values = {
@@ -225,7 +232,7 @@ def _devices(config: VmConfig, wiring: Wiring) -> list[str]:
 def command_line(config: VmConfig, wiring: Wiring) -> list[str]:
     """Builds what it names, if need be."""
     argv = [str(build.artifact("qemu")), *_machine(config)]
-    argv += ["-kernel", str(config.kernel or build.artifact("kernel"))]
+    argv += ["-kernel", str(config.kernel_file())]
     argv += ["-initrd", str(wiring.initrd or build.artifact("initrd"))]
     argv += ["-append", _kernel_command_line(config, wiring)]
     argv += ["-chardev", f"{wiring.console},id=console", "-serial", "chardev:console"]

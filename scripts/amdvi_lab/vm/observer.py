@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from amdvi_lab import build
 from amdvi_lab.errors import LabError, LostVm
 from amdvi_lab.paths import cache_root
 from amdvi_lab.vm.config import VmConfig
@@ -37,7 +36,7 @@ class Observer:
         self._path = path
         self._qmp = qmp
         # Now, since the sources may be edited during the run.
-        self._vmlinux = _find_vmlinux(config.kernel or build.artifact("kernel"))
+        self._vmlinux = _find_vmlinux(config.kernel_file())
         self._taken_to: int | None = None
         self._has_ended = False
 

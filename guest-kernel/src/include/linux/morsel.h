@@ -40,6 +40,7 @@ static inline bool is_morsel_mount(u64 directory_entry)
 	return (directory_entry & (marked | _PAGE_PSE)) == marked;
 }
 
+int morsel_copy_args(void *args, size_t size, const void __user *user_args);
 struct morsel *morsel_get_from_fd(int fd, bool write);
 struct morsel *morsel_get(struct morsel *morsel);
 void morsel_put(struct morsel *morsel);
@@ -48,12 +49,20 @@ int morsel_iommu_map(struct morsel *morsel, struct iommu_domain *domain,
 		     unsigned long iova, int iommu_prot);
 void morsel_iommu_unmap(struct morsel *morsel, struct iommu_domain *domain,
 			unsigned long iova);
+enum morsel_approach morsel_iommu_approach(struct morsel *morsel,
+					   struct iommu_domain *domain);
+int morsel_iommu_fault(struct iommu_domain *domain, unsigned long iova, int iommu_prot);
 
 #else
 
 static inline bool is_morsel_mount(u64 directory_entry)
 {
 	return false;
+}
+
+static inline int morsel_copy_args(void *args, size_t size, const void __user *user_args)
+{
+	return -ENOTTY;
 }
 
 static inline struct morsel *morsel_get_from_fd(int fd, bool write)
@@ -86,6 +95,18 @@ static inline void morsel_iommu_unmap(struct morsel *morsel,
 				      struct iommu_domain *domain,
 				      unsigned long iova)
 {
+}
+
+static inline enum morsel_approach morsel_iommu_approach(struct morsel *morsel,
+							 struct iommu_domain *domain)
+{
+	return MORSEL_APPROACH_NONE;
+}
+
+static inline int morsel_iommu_fault(struct iommu_domain *domain, unsigned long iova,
+				     int iommu_prot)
+{
+	return -EFAULT;
 }
 
 #endif /* CONFIG_MORSEL */

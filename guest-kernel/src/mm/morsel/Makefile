@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0-only
-obj-y := file.o iommu.o mount.o pages.o tree.o
+obj-y := file.o iommu.o mount.o object.o pages.o residency.o tree.o

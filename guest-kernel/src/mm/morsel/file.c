@@ -3,8 +3,8 @@
  * /dev/morsel, and the file that stands for a morsel.
  *
  * The file's mode is the capability: a writable mount, in a process or in a
- * domain, needs FMODE_WRITE. The inode is anonymous, so /proc/pid/fd cannot
- * reopen a read-only descriptor for writing.
+ * domain, needs FMODE_WRITE, and so does eviction. The inode is anonymous, so
+ * /proc/pid/fd cannot reopen a read-only descriptor for writing.
  */
 #include <linux/anon_inodes.h>
 #include <linux/device.h>
@@ -17,7 +17,7 @@
 static const struct file_operations morsel_fops;
 
 /* Copies in a structure that starts with its own size. */
-static int copy_args(void *args, size_t size, const void __user *user_args)
+int morsel_copy_args(void *args, size_t size, const void __user *user_args)
 {
 	u32 argsz;
 
@@ -29,6 +29,7 @@ static int copy_args(void *args, size_t size, const void __user *user_args)
 		return -E2BIG;
 	return copy_struct_from_user(args, size, user_args, argsz);
 }
+EXPORT_SYMBOL_GPL(morsel_copy_args);
 
 /* Takes over the caller's reference, on failure too. */
 static int install_fd(struct morsel *morsel, int access_mode)
@@ -44,32 +45,73 @@ static int install_fd(struct morsel *morsel, int access_mode)
 static int ioctl_get_info(struct morsel *morsel, void __user *user_args)
 {
 	struct morsel_info info;
-	int ret = copy_args(&info, sizeof(info), user_args);
+	int ret = morsel_copy_args(&info, sizeof(info), user_args);
 
 	if (ret)
 		return ret;
 
 	info.order = morsel->order;
+	info.page_size = morsel_page_size(morsel);
 	info.size = morsel_size(morsel);
 	info.pages = atomic_long_read(&morsel->account.nr[MORSEL_DATA]);
 	info.tables = atomic_long_read(&morsel->account.nr[MORSEL_TABLE]);
 	return copy_to_user(user_args, &info, sizeof(info)) ? -EFAULT : 0;
 }
 
+static bool is_range_of(struct morsel *morsel, u64 offset, u64 length)
+{
+	return PAGE_ALIGNED(offset | length) && offset <= morsel_size(morsel) &&
+	       length <= morsel_size(morsel) - offset;
+}
+
 static int ioctl_populate(struct morsel *morsel, void __user *user_args)
 {
 	struct morsel_range range;
-	int ret = copy_args(&range, sizeof(range), user_args);
-	u64 end;
+	int ret = morsel_copy_args(&range, sizeof(range), user_args);
 
 	if (ret)
 		return ret;
-	if (range.flags || !PAGE_ALIGNED(range.offset | range.length) ||
-	    check_add_overflow(range.offset, range.length, &end) ||
-	    end > morsel_size(morsel))
+	if (range.flags || !is_range_of(morsel, range.offset, range.length))
 		return -EINVAL;
 
-	return morsel_populate(morsel, range.offset, end);
+	return morsel_populate(morsel, range.offset, range.offset + range.length);
+}
+
+static int ioctl_evict(struct file *file, void __user *user_args)
+{
+	struct morsel *morsel = file->private_data;
+	struct morsel_range range;
+	int ret = morsel_copy_args(&range, sizeof(range), user_args);
+
+	if (ret)
+		return ret;
+	if ((range.flags & ~MORSEL_EVICT_FORCE) ||
+	    !is_range_of(morsel, range.offset, range.length))
+		return -EINVAL;
+	if (!(file->f_mode & FMODE_WRITE))
+		return -EACCES;
+
+	return morsel_evict(morsel, range.offset, range.offset + range.length,
+			    range.flags & MORSEL_EVICT_FORCE);
+}
+
+static int ioctl_get_residency(struct morsel *morsel, void __user *user_args)
+{
+	struct morsel_residency args;
+	int ret = morsel_copy_args(&args, sizeof(args), user_args);
+	s64 resident;
+
+	if (ret)
+		return ret;
+	if (args.flags || !is_range_of(morsel, args.offset, args.length))
+		return -EINVAL;
+
+	resident = morsel_residency(morsel, args.offset, args.offset + args.length,
+				    u64_to_user_ptr(args.vec));
+	if (resident < 0)
+		return resident;
+	args.resident = resident;
+	return copy_to_user(user_args, &args, sizeof(args)) ? -EFAULT : 0;
 }
 
 static long morsel_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
@@ -81,6 +123,10 @@ static long morsel_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 		return ioctl_get_info(morsel, (void __user *)arg);
 	case MORSEL_POPULATE:
 		return ioctl_populate(morsel, (void __user *)arg);
+	case MORSEL_EVICT:
+		return ioctl_evict(file, (void __user *)arg);
+	case MORSEL_GET_RESIDENCY:
+		return ioctl_get_residency(morsel, (void __user *)arg);
 	case MORSEL_DUP_READ_ONLY:
 		return install_fd(morsel_get(morsel), O_RDONLY);
 	default:
@@ -133,14 +179,14 @@ static long device_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 	if (cmd != MORSEL_CREATE)
 		return -ENOTTY;
 
-	ret = copy_args(&args, sizeof(args), (void __user *)arg);
+	ret = morsel_copy_args(&args, sizeof(args), (void __user *)arg);
 	if (ret)
 		return ret;
-	if (args.flags || args.__reserved || args.order > MORSEL_MAX_ORDER)
+	if (args.__reserved)
 		return -EINVAL;
 
-	morsel = morsel_create(args.order);
-	return morsel ? install_fd(morsel, O_RDWR) : -ENOMEM;
+	morsel = morsel_create(args.order, args.flags);
+	return IS_ERR(morsel) ? PTR_ERR(morsel) : install_fd(morsel, O_RDWR);
 }
 
 static const struct file_operations device_fops = {

@@ -2,47 +2,244 @@
 /*
  * Mounting a morsel into an IOMMU domain.
  *
- * The caller owns the IOVA range, and holds a reference on the morsel from
- * before the mount until it has unmounted it or freed the domain.
+ * The caller owns the IOVA range and holds a reference on the morsel until it
+ * has unmounted it. It must do that before it frees the domain, since eviction
+ * flushes every domain on the morsel's list.
  */
 #include <linux/export.h>
-#include <linux/iommu-shared-table.h>
+#include <linux/hashtable.h>
+#include <linux/iommu-markers.h>
+#include <linux/slab.h>
 
 #include "internal.h"
 
-static struct iommu_shared_table shared_table(struct morsel *morsel)
+struct domain_mount {
+	struct list_head node;
+	struct hlist_node by_address;	/* only if its devices can fault */
+	struct morsel *morsel;
+	struct morsel_tree *tree;
+	struct iommu_domain *domain;
+	unsigned long iova;
+	int prot;
+};
+
+static DEFINE_HASHTABLE(faultable, 8);
+static DEFINE_SPINLOCK(faultable_lock);
+
+static unsigned long address_key(struct iommu_domain *domain, unsigned long iova)
+{
+	return (unsigned long)domain ^ iova;
+}
+
+static enum morsel_approach approach_for(struct morsel *morsel,
+					 struct iommu_table_format format)
+{
+	if (!morsel->order)
+		return MORSEL_APPROACH_NONE;
+	if (format.layout == IOMMU_TABLE_AMD_V1 && morsel_has_v1_bits(morsel))
+		return MORSEL_APPROACH_SHARED;
+	if (format.layout == IOMMU_TABLE_X86_64 && !format.incoherent)
+		return MORSEL_APPROACH_GUEST;
+	return MORSEL_APPROACH_MIRROR;
+}
+
+enum morsel_approach morsel_iommu_approach(struct morsel *morsel,
+					   struct iommu_domain *domain)
+{
+	struct iommu_sharing sharing;
+
+	if (iommu_describe_sharing(domain, &sharing))
+		return MORSEL_APPROACH_NONE;
+	return approach_for(morsel, sharing.format);
+}
+EXPORT_SYMBOL_GPL(morsel_iommu_approach);
+
+static struct iommu_shared_table shared_table(const struct domain_mount *mount)
 {
 	return (struct iommu_shared_table) {
-		.format = IOMMU_TABLE_AMD_V1,
-		.root = __pa(morsel->root),
-		.size = morsel_size(morsel),
+		.root = __pa(mount->tree->root),
+		.size = morsel_size(mount->morsel),
 	};
+}
+
+static int mount_tree(struct domain_mount *mount, struct iommu_table_format format)
+{
+	struct morsel *morsel = mount->morsel;
+	struct iommu_shared_table table;
+
+	if (approach_for(morsel, format) == MORSEL_APPROACH_MIRROR)
+		mount->tree = morsel_get_mirror(morsel, format);
+	if (IS_ERR(mount->tree))
+		return PTR_ERR(mount->tree);
+
+	table = shared_table(mount);
+	if (morsel->order)
+		return iommu_map_shared_table(mount->domain, mount->iova, &table,
+					      mount->prot, GFP_KERNEL_ACCOUNT);
+	return iommu_map(mount->domain, mount->iova, table.root, PAGE_SIZE,
+			 mount->prot | IOMMU_CACHE, GFP_KERNEL_ACCOUNT);
+}
+
+/*
+ * In the CPU's format, whatever is present can be read. So it is with the leaf
+ * that iommu_map() writes on VT-d.
+ */
+static bool can_deny_reads(struct morsel *morsel, struct iommu_table_format format)
+{
+	return format.layout == IOMMU_TABLE_AMD_V1 ||
+	       (format.layout == IOMMU_TABLE_VTD && morsel->order);
 }
 
 int morsel_iommu_map(struct morsel *morsel, struct iommu_domain *domain,
 		     unsigned long iova, int iommu_prot)
 {
-	struct iommu_shared_table table = shared_table(morsel);
+	struct iommu_sharing sharing;
+	struct domain_mount *mount;
+	int ret = iommu_describe_sharing(domain, &sharing);
 
-	/* Order 0 has no table to share. */
-	if (!morsel->order)
-		return iommu_map(domain, iova, table.root, PAGE_SIZE,
-				 iommu_prot | IOMMU_CACHE, GFP_KERNEL_ACCOUNT);
+	if (ret)
+		return ret;
+	if (!(iommu_prot & IOMMU_READ || can_deny_reads(morsel, sharing.format)) ||
+	    !(domain->pgsize_bitmap & morsel_page_size(morsel)))
+		return -EOPNOTSUPP;
 
-	return iommu_map_shared_table(domain, iova, &table, iommu_prot,
-				      GFP_KERNEL_ACCOUNT);
+	mount = kmalloc(sizeof(*mount), GFP_KERNEL_ACCOUNT);
+	if (!mount)
+		return -ENOMEM;
+	*mount = (struct domain_mount) {
+		.morsel = morsel, .tree = &morsel->tree,
+		.domain = domain, .iova = iova, .prot = iommu_prot,
+	};
+
+	guard(rwsem_write)(&morsel->lock);
+	ret = mount_tree(mount, sharing.format);
+	if (ret) {
+		kfree(mount);
+		return ret;
+	}
+
+	list_add(&mount->node, &morsel->domain_mounts);
+	if (sharing.can_fault) {
+		spin_lock(&faultable_lock);
+		hash_add(faultable, &mount->by_address, address_key(domain, iova));
+		spin_unlock(&faultable_lock);
+	}
+	return 0;
 }
 EXPORT_SYMBOL_GPL(morsel_iommu_map);
 
-/* Does nothing if the range is empty. Returns after the IOTLB is flushed. */
+static void unmount(struct domain_mount *mount)
+{
+	struct iommu_shared_table table = shared_table(mount);
+
+	if (hash_hashed(&mount->by_address)) {
+		spin_lock(&faultable_lock);
+		hash_del(&mount->by_address);
+		spin_unlock(&faultable_lock);
+	}
+
+	if (mount->morsel->order)
+		WARN_ON(iommu_unmap_shared_table(mount->domain, mount->iova, &table));
+	else
+		WARN_ON(!iommu_unmap(mount->domain, mount->iova, PAGE_SIZE));
+	list_del(&mount->node);
+	kfree(mount);
+}
+
+/* Does nothing if it is not mounted there. Returns after the IOTLB is flushed. */
 void morsel_iommu_unmap(struct morsel *morsel, struct iommu_domain *domain,
 			unsigned long iova)
 {
-	struct iommu_shared_table table = shared_table(morsel);
+	struct domain_mount *mount;
 
-	if (morsel->order)
-		iommu_unmap_shared_table(domain, iova, &table);
-	else
-		iommu_unmap(domain, iova, PAGE_SIZE);
+	guard(rwsem_write)(&morsel->lock);
+	list_for_each_entry(mount, &morsel->domain_mounts, node) {
+		if (mount->domain == domain && mount->iova == iova) {
+			unmount(mount);
+			return;
+		}
+	}
 }
 EXPORT_SYMBOL_GPL(morsel_iommu_unmap);
+
+/* A mount is aligned to its size, so there is one place to look for each order. */
+static struct domain_mount *find_faultable(struct iommu_domain *domain, unsigned long iova)
+{
+	struct domain_mount *mount;
+	unsigned int order;
+
+	for (order = 0; order <= MORSEL_MAX_ORDER; order++) {
+		unsigned long start = ALIGN_DOWN(iova, MORSEL_SIZE(order));
+
+		hash_for_each_possible(faultable, mount, by_address, address_key(domain, start)) {
+			if (mount->domain == domain && mount->iova == start &&
+			    mount->morsel->order == order)
+				return mount;
+		}
+	}
+	return NULL;
+}
+
+/**
+ * morsel_iommu_fault() - serve a device's page request
+ * @domain: the device's
+ * @iova: what it asks for
+ * @iommu_prot: and with which rights
+ *
+ * Return: 0; -EFAULT if no mount there has those rights; -ENOMEM.
+ */
+int morsel_iommu_fault(struct iommu_domain *domain, unsigned long iova, int iommu_prot)
+{
+	struct morsel *morsel = NULL;
+	struct domain_mount *mount;
+	u64 offset;
+	int ret;
+
+	spin_lock(&faultable_lock);
+	mount = find_faultable(domain, iova);
+	if (mount && !(iommu_prot & ~mount->prot))
+		morsel = morsel_get(mount->morsel);
+	spin_unlock(&faultable_lock);
+	if (!morsel)
+		return -EFAULT;
+
+	offset = iova % morsel_size(morsel);
+	ret = morsel_populate(morsel, offset, offset + 1);
+	morsel_put(morsel);
+	return ret;
+}
+
+bool morsel_devices_can_fault(struct morsel *morsel)
+{
+	struct domain_mount *mount;
+
+	list_for_each_entry(mount, &morsel->domain_mounts, node) {
+		if (!hash_hashed(&mount->by_address))
+			return false;
+	}
+	return true;
+}
+
+void morsel_domains_added(struct morsel *morsel, u64 start, u64 end)
+{
+	struct domain_mount *mount;
+
+	list_for_each_entry(mount, &morsel->domain_mounts, node)
+		iommu_sync_shared_table(mount->domain, mount->iova + start, end - start);
+}
+
+void morsel_domains_will_lose(struct morsel *morsel, u64 start, u64 end)
+{
+	struct domain_mount *mount;
+
+	list_for_each_entry(mount, &morsel->domain_mounts, node)
+		iommu_mark_range(IOMMU_MARK_EDIT, mount->domain, mount->iova + start, end - start);
+}
+
+void morsel_flush_domains(struct morsel *morsel, u64 start, u64 end)
+{
+	struct domain_mount *mount;
+
+	list_for_each_entry(mount, &morsel->domain_mounts, node)
+		iommu_flush_shared_table(mount->domain, mount->iova + start, end - start);
+}

@@ -3,9 +3,9 @@
  * Mounting a morsel into a process.
  *
  * A mount is one shared VMA of exactly the morsel's size and alignment, so it
- * owns one slot in the process's tables: a PTE, PMD, PUD or P4D for orders 0
- * to 3. The entry in that slot points at the morsel's root and carries the
- * mount's rights and the mark.
+ * owns one slot in the process's tables: a PTE, PMD, PUD, P4D or PGD for
+ * orders 0 to 4. The entry in that slot points at the morsel's root and carries
+ * the mount's rights and the mark.
  *
  * The entry is only a cache of the VMA. Unmounting clears it, and the next
  * fault writes it again from the VMA's flags. That one mechanism serves
@@ -13,16 +13,28 @@
  *
  * The VMA keeps the tables above the slot alive. mm->page_table_lock guards
  * the slot at every level, since only this file writes it.
+ *
+ * A VMA joins the morsel's list before its entry is first written, and leaves
+ * it in ->close(), which is after the last flush. The file's i_mmap would do
+ * neither in time for eviction.
  */
 #include <linux/mman.h>
 #include <linux/pkeys.h>
 #include <linux/sched/mm.h>
+#include <linux/slab.h>
 
 #include <asm/tlbflush.h>
 
 #include "internal.h"
 
 #define P4D_ORDER	3
+#define PGD_ORDER	4
+
+struct mm_mount {
+	struct list_head node;
+	struct mm_struct *mm;
+	unsigned long start;
+};
 
 static_assert(MORSEL_V1_LEAF >> _PAGE_BIT_PKEY_BIT0 == ARCH_MORSEL_PKEY);
 
@@ -46,6 +58,9 @@ static u64 *find_slot(struct vm_area_struct *vma)
 	p4d_t *p4d;
 	pud_t *pud;
 	pmd_t *pmd;
+
+	if (order == PGD_ORDER)
+		return (u64 *)pgd;
 
 	if (pgd_none(pgdp_get(pgd)))
 		return NULL;
@@ -80,6 +95,8 @@ static u64 *alloc_slot(struct vm_area_struct *vma)
 	pud_t *pud;
 	pmd_t *pmd;
 
+	if (order == PGD_ORDER)
+		return (u64 *)pgd_offset(mm, addr);
 	p4d = p4d_alloc(mm, pgd_offset(mm, addr), addr);
 	if (!p4d || order == P4D_ORDER)
 		return (u64 *)p4d;
@@ -97,7 +114,9 @@ static void write_slot(struct vm_area_struct *vma, u64 *slot, u64 entry)
 	lockdep_assert_held(&vma->vm_mm->page_table_lock);
 
 	/* Page-table isolation keeps a second copy of the top level. */
-	if (vma_order(vma) == P4D_ORDER)
+	if (vma_order(vma) == PGD_ORDER)
+		set_pgd((pgd_t *)slot, __pgd(entry));
+	else if (vma_order(vma) == P4D_ORDER)
 		set_p4d((p4d_t *)slot, __p4d(entry));
 	else
 		WRITE_ONCE(*slot, entry);
@@ -106,7 +125,7 @@ static void write_slot(struct vm_area_struct *vma, u64 *slot, u64 entry)
 static u64 mount_entry(struct vm_area_struct *vma)
 {
 	struct morsel *morsel = vma_morsel(vma);
-	u64 entry = __sme_pa(morsel->root) | _PAGE_PRESENT | _PAGE_USER |
+	u64 entry = __sme_pa(morsel->tree.root) | _PAGE_PRESENT | _PAGE_USER |
 		    _PAGE_ACCESSED | _PAGE_MORSEL_MOUNT;
 
 	/* Dirty without write would be a shadow stack, in a leaf. */
@@ -115,9 +134,66 @@ static u64 mount_entry(struct vm_area_struct *vma)
 	if (!(vma->vm_flags & VM_EXEC))
 		entry |= _PAGE_NX & __supported_pte_mask;
 	/* This entry is the leaf: give it the key. Its mark reads "special". */
-	if (!morsel->order)
+	if (!morsel->order && morsel_has_v1_bits(morsel))
 		entry |= MORSEL_V1_LEAF;
 	return entry;
+}
+
+static int join_list(struct vm_area_struct *vma)
+{
+	struct morsel *morsel = vma_morsel(vma);
+	struct mm_mount *mount;
+
+	/* Pairs with the release below. */
+	if (smp_load_acquire(&vma->vm_private_data))
+		return 0;
+
+	mount = kmalloc(sizeof(*mount), GFP_KERNEL_ACCOUNT);
+	if (!mount)
+		return -ENOMEM;
+	mount->mm = vma->vm_mm;
+	mount->start = vma->vm_start;
+
+	guard(mutex)(&morsel->mm_lock);
+	if (vma->vm_private_data) {
+		kfree(mount);
+	} else {
+		list_add(&mount->node, &morsel->mm_mounts);
+		/* Whoever sees this may write the entry. */
+		smp_store_release(&vma->vm_private_data, mount);
+	}
+	return 0;
+}
+
+/* After fork: the child's VMA joins the list on its first fault. */
+static void morsel_vma_open(struct vm_area_struct *vma)
+{
+	vma->vm_private_data = NULL;
+}
+
+static void morsel_vma_close(struct vm_area_struct *vma)
+{
+	struct mm_mount *mount = vma->vm_private_data;
+
+	if (!mount)
+		return;
+	scoped_guard(mutex, &vma_morsel(vma)->mm_lock)
+		list_del(&mount->node);
+	vma->vm_private_data = NULL;
+	kfree(mount);
+}
+
+/* Tables may have gone too, which lazy CPUs must hear of. */
+void morsel_flush_cpus(struct morsel *morsel, u64 start, u64 end)
+{
+	struct mm_mount *mount;
+
+	guard(mutex)(&morsel->mm_lock);
+	list_for_each_entry(mount, &morsel->mm_mounts, node) {
+		flush_tlb_mm_range(mount->mm, mount->start + start, mount->start + end,
+				   PAGE_SHIFT, true);
+		cond_resched();
+	}
 }
 
 static int mount(struct vm_area_struct *vma)
@@ -125,7 +201,7 @@ static int mount(struct vm_area_struct *vma)
 	u64 *slot = alloc_slot(vma);
 	int ret = 0;
 
-	if (!slot)
+	if (!slot || join_list(vma))
 		return -ENOMEM;
 
 	spin_lock(&vma->vm_mm->page_table_lock);
@@ -159,19 +235,24 @@ void morsel_unmount(struct vm_area_struct *vma)
 
 vm_fault_t morsel_fault(struct vm_area_struct *vma, unsigned long address)
 {
+	struct morsel *morsel = vma_morsel(vma);
 	int ret;
 
-	if (!morsel_page_at(vma_morsel(vma), address - vma->vm_start))
-		return VM_FAULT_SIGBUS;
+	scoped_guard(rwsem_read, &morsel->lock) {
+		if (!morsel_byte_at(morsel, address - vma->vm_start))
+			return VM_FAULT_SIGBUS;
+	}
 
 	ret = mount(vma);
 	return ret ? vmf_error(ret) : 0;
 }
 
 /* The leaves read as this key whatever the VMA says, so make it say so. */
-static vm_flags_t key_flags(void)
+static vm_flags_t key_flags(struct vm_area_struct *vma)
 {
-	return arch_pkeys_enabled() ? calc_vm_prot_bits(0, ARCH_MORSEL_PKEY) : 0;
+	if (!arch_pkeys_enabled() || !morsel_has_v1_bits(vma_morsel(vma)))
+		return 0;
+	return calc_vm_prot_bits(0, ARCH_MORSEL_PKEY);
 }
 
 static int morsel_vma_may_split(struct vm_area_struct *vma, unsigned long addr)
@@ -182,31 +263,35 @@ static int morsel_vma_may_split(struct vm_area_struct *vma, unsigned long addr)
 static int morsel_vma_mprotect(struct vm_area_struct *vma, unsigned long start,
 			       unsigned long end, unsigned long newflags)
 {
-	return (newflags & ARCH_VM_PKEY_FLAGS) == key_flags() ? 0 : -EINVAL;
+	return (newflags & ARCH_VM_PKEY_FLAGS) == key_flags(vma) ? 0 : -EINVAL;
 }
 
 /* For ptrace and /proc/pid/mem, which check no rights before they call this. */
 static int morsel_vma_access(struct vm_area_struct *vma, unsigned long addr,
 			     void *buf, int len, int write)
 {
-	void *page;
+	struct morsel *morsel = vma_morsel(vma);
+	void *bytes;
 
 	if (!(vma->vm_flags & (write ? VM_WRITE : VM_MAYREAD)))
 		return -EACCES;
 
-	page = morsel_page_at(vma_morsel(vma), addr - vma->vm_start);
-	if (!page)
+	guard(rwsem_read)(&morsel->lock);
+	bytes = morsel_byte_at(morsel, addr - vma->vm_start);
+	if (!bytes)
 		return -ENOMEM;
 
 	len = min_t(int, len, PAGE_SIZE - offset_in_page(addr));
 	if (write)
-		memcpy(page + offset_in_page(addr), buf, len);
+		memcpy(bytes, buf, len);
 	else
-		memcpy(buf, page + offset_in_page(addr), len);
+		memcpy(buf, bytes, len);
 	return len;
 }
 
 static const struct vm_operations_struct morsel_vm_ops = {
+	.open		= morsel_vma_open,
+	.close		= morsel_vma_close,
 	.may_split	= morsel_vma_may_split,
 	.mprotect	= morsel_vma_mprotect,
 	.access		= morsel_vma_access,
@@ -223,19 +308,25 @@ unsigned long morsel_get_unmapped_area(struct file *file, unsigned long hint,
 	    (flags & MAP_TYPE) == MAP_PRIVATE)
 		return -EINVAL;
 
+	/* Only a hint above 47 bits opens the addresses there. */
+	if (len > DEFAULT_MAP_WINDOW && hint < len && !(flags & MAP_FIXED))
+		hint = len;
+
 	addr = mm_get_unmapped_area(current->mm, NULL, hint, len, 0, flags);
 	if (IS_ERR_VALUE(addr) || IS_ALIGNED(addr, len))
 		return addr;
 	if (flags & MAP_FIXED)
 		return -EINVAL;
 
-	addr = mm_get_unmapped_area(current->mm, NULL, 0, 2 * len - PAGE_SIZE, 0, flags);
+	addr = mm_get_unmapped_area(current->mm, NULL, len > DEFAULT_MAP_WINDOW ? len : 0,
+				    2 * len - PAGE_SIZE, 0, flags);
 	return IS_ERR_VALUE(addr) ? addr : ALIGN(addr, len);
 }
 
 int morsel_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	size_t size = morsel_size(file->private_data);
+	int ret;
 
 	if (vma->vm_end - vma->vm_start != size || !IS_ALIGNED(vma->vm_start, size) ||
 	    vma->vm_pgoff || !(vma->vm_flags & VM_MAYSHARE))
@@ -243,8 +334,11 @@ int morsel_mmap(struct file *file, struct vm_area_struct *vma)
 
 	vm_flags_clear(vma, ARCH_VM_PKEY_FLAGS);
 	vm_flags_set(vma, VM_MORSEL | VM_PFNMAP | VM_IO | VM_DONTEXPAND |
-			  VM_DONTDUMP | key_flags());
+			  VM_DONTDUMP | key_flags(vma));
 	vma->vm_ops = &morsel_vm_ops;
 
-	return vma_is_accessible(vma) ? mount(vma) : 0;
+	ret = vma_is_accessible(vma) ? mount(vma) : 0;
+	if (ret)
+		morsel_vma_close(vma);
+	return ret;
 }

@@ -1,40 +1,51 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The tree of a morsel: x86-64 page tables that are also AMD IOMMU host tables.
- *
- * Levels are numbered as the IOMMU numbers them. A level 1 table points at
- * data pages, which count as level 0, and the root's level is the order.
+ * A tree of page tables over a morsel's pages, in any format.
  *
  * Invariants:
- *  - Only this file writes the tree. An entry goes from 0 to its final value
- *    by one cmpxchg and keeps it, so there is no lock and nothing to flush.
- *  - Every entry grants all rights. Both walkers AND the rights along the
+ *  - Only this file writes a tree. Under morsel->lock held shared, an entry
+ *    only goes from 0 to its value, by one cmpxchg. Held exclusively, it can
+ *    go back to 0.
+ *  - Every entry grants all rights. All walkers AND the rights along the
  *    path, so each mount restricts them in its own mount entry.
- *  - Accessed and dirty are preset, so no hardware writes the tree either.
- *  - Whoever drops a reference has already flushed the TLBs behind its mount.
+ *  - Accessed and dirty are preset, so no hardware writes a tree either.
  */
 #include <linux/bitfield.h>
-#include <linux/export.h>
 #include <linux/mem_encrypt.h>
-#include <linux/sched/signal.h>
-#include <linux/slab.h>
+
+#include <asm/cacheflush.h>
 
 #include "internal.h"
 
-static enum morsel_page_kind kind_at(unsigned int level)
+#define VTD_READ_WRITE	GENMASK_ULL(1, 0)
+#define VTD_SNOOP	BIT_ULL(11)
+
+static u64 directory_bits(const struct morsel_tree *tree, unsigned int child_level)
 {
-	return level ? MORSEL_TABLE : MORSEL_DATA;
+	const u64 cpu = _PAGE_PRESENT | _PAGE_RW | _PAGE_USER | _PAGE_ACCESSED;
+
+	switch (tree->format.layout) {
+	case IOMMU_TABLE_AMD_V1:
+		return cpu | MORSEL_V1_DIRECTORY | FIELD_PREP(MORSEL_V1_NEXT_LEVEL, child_level);
+	case IOMMU_TABLE_VTD:
+		return VTD_READ_WRITE;
+	default:
+		return cpu;
+	}
 }
 
-static u64 make_entry(void *child, unsigned int child_level)
+static u64 leaf_bits(const struct morsel_tree *tree, unsigned int page_level)
 {
-	u64 entry = __sme_pa(child) | _PAGE_PRESENT | _PAGE_RW | _PAGE_USER |
-		    _PAGE_ACCESSED;
+	u64 bits = directory_bits(tree, 0) | (page_level ? _PAGE_PSE : 0);
 
-	if (!child_level)
-		return entry | _PAGE_DIRTY | MORSEL_V1_LEAF;
-	return entry | MORSEL_V1_DIRECTORY |
-	       FIELD_PREP(MORSEL_V1_NEXT_LEVEL, child_level);
+	switch (tree->format.layout) {
+	case IOMMU_TABLE_AMD_V1:
+		return bits | _PAGE_DIRTY | MORSEL_V1_LEAF;
+	case IOMMU_TABLE_VTD:
+		return bits | (tree->format.snoop ? VTD_SNOOP : 0);
+	default:
+		return bits | _PAGE_DIRTY;
+	}
 }
 
 static void *entry_child(u64 entry)
@@ -42,118 +53,161 @@ static void *entry_child(u64 entry)
 	return __va(entry & PTE_PFN_MASK);
 }
 
-/* Returns what @table points at for @offset, allocating it if it is absent. */
-static void *get_child(struct morsel *morsel, u64 *table, unsigned int level,
-		       u64 offset)
+static u64 *slot_in(u64 *table, unsigned int level, u64 offset)
 {
-	unsigned int child_level = level - 1;
-	u64 *slot = &table[offset / MORSEL_SIZE(child_level) % PTRS_PER_PTE];
-	u64 entry = READ_ONCE(*slot);
-	void *child;
-
-	if (entry)
-		return entry_child(entry);
-
-	child = morsel_page_alloc(&morsel->account, kind_at(child_level));
-	if (!child)
-		return NULL;
-
-	/* Fully ordered: no walker sees the entry before the zeroes. */
-	if (try_cmpxchg64(slot, &entry, make_entry(child, child_level)))
-		return child;
-
-	morsel_page_free(&morsel->account, kind_at(child_level), child);
-	return entry_child(entry);
+	return iommu_table_slot(table, level - 1, offset);
 }
 
-/* Returns the data page that holds @offset, or NULL if memory ran out. */
-void *morsel_page_at(struct morsel *morsel, u64 offset)
+static void publish(const struct morsel_tree *tree, void *start, size_t size)
 {
-	void *node = morsel->root;
+	if (tree->format.incoherent)
+		clflush_cache_range(start, size);
+}
+
+static void *alloc_table(struct morsel *morsel, const struct morsel_tree *tree)
+{
+	void *table = morsel_page_alloc(morsel, MORSEL_TABLE);
+
+	if (table)
+		publish(tree, table, PAGE_SIZE);
+	return table;
+}
+
+/* Fully ordered: no walker sees the entry before the zeroes below it. */
+static bool set_entry(const struct morsel_tree *tree, u64 *slot, u64 entry)
+{
+	bool was_empty = !cmpxchg64(slot, 0, entry);
+
+	publish(tree, slot, sizeof(*slot));
+	return was_empty;
+}
+
+int morsel_tree_init(struct morsel *morsel, struct morsel_tree *tree,
+		     struct iommu_table_format format)
+{
+	tree->format = format;
+	tree->root = morsel->order ? alloc_table(morsel, tree) :
+				     morsel_page_alloc(morsel, MORSEL_DATA);
+	return tree->root ? 0 : -ENOMEM;
+}
+
+/* Returns the leaf entry for @offset, or NULL if memory for a table ran out. */
+u64 *morsel_tree_alloc_slot(struct morsel *morsel, struct morsel_tree *tree, u64 offset)
+{
+	u64 *slot = slot_in(tree->root, morsel->order, offset);
 	unsigned int level;
 
-	for (level = morsel->order; level && node; level--)
-		node = get_child(morsel, node, level, offset);
-	return node;
-}
+	for (level = morsel->order - 1; level > morsel->page_level; level--) {
+		if (!READ_ONCE(*slot)) {
+			void *table = alloc_table(morsel, tree);
 
-int morsel_populate(struct morsel *morsel, u64 start, u64 end)
-{
-	u64 offset;
-
-	/* Hopeless, and trying would hold most of RAM until the last close. */
-	if (PHYS_PFN(end - start) > totalram_pages())
-		return -ENOMEM;
-
-	for (offset = start; offset < end; offset += PAGE_SIZE) {
-		if (fatal_signal_pending(current))
-			return -EINTR;
-		if (!morsel_page_at(morsel, offset))
-			return -ENOMEM;
-		cond_resched();
-	}
-	return 0;
-}
-
-static void free_subtree(struct morsel *morsel, void *node, unsigned int level)
-{
-	if (level) {
-		u64 *table = node;
-		unsigned int i;
-
-		for (i = 0; i < PTRS_PER_PTE; i++) {
-			if (table[i])
-				free_subtree(morsel, entry_child(table[i]), level - 1);
+			if (!table)
+				return NULL;
+			if (!set_entry(tree, slot, __sme_pa(table) | directory_bits(tree, level)))
+				morsel_page_free(morsel, MORSEL_TABLE, table);
 		}
+		slot = slot_in(entry_child(READ_ONCE(*slot)), level, offset);
+	}
+	return slot;
+}
+
+/* Returns false if @slot has a page already. */
+bool morsel_tree_set_page(struct morsel *morsel, struct morsel_tree *tree,
+			  u64 *slot, void *page)
+{
+	return set_entry(tree, slot, __sme_pa(page) | leaf_bits(tree, morsel->page_level));
+}
+
+/*
+ * Returns the first page that has a byte from *@offset up to @end, and moves
+ * *@offset to that byte. If there is none, returns NULL.
+ */
+void *morsel_tree_next_page(struct morsel *morsel, u64 *offset, u64 end)
+{
+	while (*offset < end) {
+		unsigned int level = morsel->order;
+		void *node = morsel->tree.root;
+
+		while (node && level > morsel->page_level) {
+			u64 entry = READ_ONCE(*slot_in(node, level--, *offset));
+
+			node = entry ? entry_child(entry) : NULL;
+		}
+		if (node)
+			return node;
+		*offset = ALIGN(*offset + 1, MORSEL_SIZE(level));
+	}
+	return NULL;
+}
+
+static void clear_table(struct morsel *morsel, struct morsel_tree *tree,
+			u64 *table, unsigned int level, u64 start, u64 end,
+			struct morsel_garbage *garbage)
+{
+	u64 next;
+
+	for (; start < end; start = next) {
+		u64 *slot = slot_in(table, level, start);
+		void *child = entry_child(*slot);
+
+		next = min(ALIGN(start + 1, MORSEL_SIZE(level - 1)), end);
+		if (!*slot)
+			continue;
+
+		if (level - 1 > morsel->page_level) {
+			clear_table(morsel, tree, child, level - 1, start, next, garbage);
+			if (memchr_inv(child, 0, PAGE_SIZE))
+				continue;
+			list_add(&virt_to_page(child)->lru, &garbage->tables);
+		} else if (tree == &morsel->tree) {
+			list_add(&virt_to_page(child)->lru, &garbage->pages);
+		}
+		WRITE_ONCE(*slot, 0);
+	}
+	publish(tree, table, PAGE_SIZE);
+	cond_resched();
+}
+
+/* Removes whole pages, and the tables below the root that this leaves empty. */
+void morsel_tree_clear(struct morsel *morsel, struct morsel_tree *tree,
+		       u64 start, u64 end, struct morsel_garbage *garbage)
+{
+	clear_table(morsel, tree, tree->root, morsel->order, start, end, garbage);
+}
+
+void morsel_garbage_init(struct morsel_garbage *garbage)
+{
+	INIT_LIST_HEAD(&garbage->pages);
+	INIT_LIST_HEAD(&garbage->tables);
+}
+
+static void free_list(struct morsel *morsel, enum morsel_page_kind kind,
+		      struct list_head *list)
+{
+	struct page *page, *next;
+
+	list_for_each_entry_safe(page, next, list, lru) {
+		list_del(&page->lru);
+		morsel_page_free(morsel, kind, page_address(page));
 		cond_resched();
 	}
-	morsel_page_free(&morsel->account, kind_at(level), node);
 }
 
-static void morsel_release(struct kref *ref)
+void morsel_garbage_free(struct morsel *morsel, struct morsel_garbage *garbage)
 {
-	struct morsel *morsel = container_of(ref, struct morsel, ref);
-
-	if (morsel->root)
-		free_subtree(morsel, morsel->root, morsel->order);
-	morsel_account_destroy(&morsel->account);
-	kfree(morsel);
+	free_list(morsel, MORSEL_DATA, &garbage->pages);
+	free_list(morsel, MORSEL_TABLE, &garbage->tables);
 }
 
-struct morsel *morsel_create(unsigned int order)
+/* Nothing may have it mounted, and whoever had has flushed. */
+void morsel_tree_destroy(struct morsel *morsel, struct morsel_tree *tree)
 {
-	struct morsel *morsel = kzalloc(sizeof(*morsel), GFP_KERNEL_ACCOUNT);
+	struct morsel_garbage garbage;
 
-	if (!morsel)
-		return NULL;
-
-	kref_init(&morsel->ref);
-	morsel->order = order;
-	morsel_account_init(&morsel->account);
-	morsel->root = morsel_page_alloc(&morsel->account, kind_at(order));
-	if (!morsel->root) {
-		morsel_put(morsel);
-		return NULL;
+	if (morsel->order) {
+		morsel_garbage_init(&garbage);
+		morsel_tree_clear(morsel, tree, 0, morsel_size(morsel), &garbage);
+		morsel_garbage_free(morsel, &garbage);
 	}
-	return morsel;
+	morsel_page_free(morsel, morsel->order ? MORSEL_TABLE : MORSEL_DATA, tree->root);
 }
-
-struct morsel *morsel_get(struct morsel *morsel)
-{
-	kref_get(&morsel->ref);
-	return morsel;
-}
-EXPORT_SYMBOL_GPL(morsel_get);
-
-/* May sleep. */
-void morsel_put(struct morsel *morsel)
-{
-	kref_put(&morsel->ref, morsel_release);
-}
-EXPORT_SYMBOL_GPL(morsel_put);
-
-size_t morsel_size(const struct morsel *morsel)
-{
-	return MORSEL_SIZE(morsel->order);
-}
-EXPORT_SYMBOL_GPL(morsel_size);

@@ -14,6 +14,7 @@
 #include <linux/uaccess.h>
 
 #include "amd_iommu.h"
+#include "guest_domain.h"
 
 #define MMIO_MARKERS_OFFSET	0x3ff8
 #define MARKERS_WANTED		GENMASK_ULL(15, 0)
@@ -91,11 +92,16 @@ static void send_range(u64 header, struct protection_domain *domain,
 	}
 
 	/* Each device has an ID of its own for guest translation. */
-	guard(spinlock)(&domain->lock);
-	list_for_each_entry(dev_data, &domain->dev_list, list)
-		send(header | MARKER_GUEST |
-		     FIELD_PREP(MARKER_ID, dev_data->gcr3_info.domid),
-		     iova, last, paddr);
+	spin_lock(&domain->lock);
+	list_for_each_entry(dev_data, &domain->dev_list, list) {
+		u64 space = MARKER_GUEST | FIELD_PREP(MARKER_ID, dev_data->gcr3_info.domid);
+
+		send(header | space, iova, last, paddr);
+		if (pdom_has_demand_paging(domain))
+			send(header | space | FIELD_PREP(MARKER_PASID, MORSEL_DEMAND_PASID),
+			     iova, last, paddr);
+	}
+	spin_unlock(&domain->lock);
 }
 
 void __iommu_mark_range(enum iommu_marker kind, struct iommu_domain *dom,

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Shared tables in a host (v1) domain.
+ * Shared tables in host (v1) and guest (v2) domains.
  *
- * A mount is one directory entry with IOMMU_PTE_SHARED set. Everything in
- * io_pgtable.c stops at that mark, and so does everything here. Levels count
- * from 0, as they do there: a level 0 table holds the 4 KiB leaves.
- *
- * Like map and unmap, these functions take domain->lock only to flush.
+ * A mount is one directory entry with the format's mark, at which everything
+ * in io_pgtable.c and io_pgtable_v2.c stops. Like map and unmap, these
+ * functions take domain->lock only to flush.
  */
 #include <linux/iommu-markers.h>
 
@@ -15,164 +13,129 @@
 #include "shared_table.h"
 #include "../iommu-pages.h"
 
-static bool is_leaf(u64 entry)
+#define V2_DIRECTORY	(_PAGE_PRESENT | _PAGE_USER | _PAGE_ACCESSED)
+
+static bool v1_is_leaf(u64 entry)
 {
 	return PM_PTE_LEVEL(entry) == PAGE_MODE_NONE ||
 	       PM_PTE_LEVEL(entry) == PAGE_MODE_7_LEVEL;
 }
 
-static bool is_own_directory(u64 entry)
+static bool v2_is_leaf(u64 entry)
 {
-	return IOMMU_PTE_PRESENT(entry) && !is_leaf(entry) &&
-	       !(entry & IOMMU_PTE_SHARED);
+	return entry & _PAGE_PSE;
 }
 
-/* Returns the root, and its level in @level, as a consistent pair. */
-static u64 *read_root(struct amd_io_pgtable *pgtable, int *level)
-{
-	unsigned int seq;
-	u64 *root;
-
-	do {
-		seq = read_seqcount_begin(&pgtable->seqcount);
-		root = pgtable->root;
-		*level = pgtable->mode - 1;
-	} while (read_seqcount_retry(&pgtable->seqcount, seq));
-	return root;
-}
-
-/* Is there a leaf or mount in [iova, last] that has one of @bits set? */
-static bool table_maps(u64 *table, int level, unsigned long iova,
-		       unsigned long last, u64 bits)
-{
-	for (;;) {
-		unsigned long entry_last = min(last, iova | PM_LEVEL_SIZE(level));
-		u64 entry = READ_ONCE(table[PM_LEVEL_INDEX(level, iova)]);
-
-		if (!is_own_directory(entry)) {
-			if (entry & bits)
-				return true;
-		} else if (table_maps(IOMMU_PTE_PAGE(entry), level - 1, iova,
-				      entry_last, bits)) {
-			return true;
-		}
-
-		if (entry_last == last)
-			return false;
-		iova = entry_last + 1;
-	}
-}
-
-static bool range_maps(struct amd_io_pgtable *pgtable, unsigned long iova,
-		       size_t size, u64 bits)
-{
-	int level;
-	u64 *root = read_root(pgtable, &level);
-	unsigned long last = min(iova + size - 1, PM_LEVEL_SIZE(level + 1));
-
-	return iova <= last && table_maps(root, level, iova, last, bits);
-}
-
-bool amd_iommu_v1_overlaps_shared(struct amd_io_pgtable *pgtable,
-				  unsigned long iova, size_t size)
-{
-	return range_maps(pgtable, iova, size, IOMMU_PTE_SHARED);
-}
-
-/* Returns the entry that spans exactly @size bytes at @iova, if it exists. */
-static u64 *find_slot(struct amd_io_pgtable *pgtable, unsigned long iova,
-		      size_t size)
-{
-	int slot_level = PAGE_SIZE_LEVEL(size);
-	int level;
-	u64 *table = read_root(pgtable, &level);
-
-	if (level < slot_level || iova > PM_LEVEL_SIZE(level + 1))
-		return NULL;
-
-	for (; level > slot_level; level--) {
-		u64 entry = READ_ONCE(table[PM_LEVEL_INDEX(level, iova)]);
-
-		if (!is_own_directory(entry))
-			return NULL;
-		table = IOMMU_PTE_PAGE(entry);
-	}
-	return &table[PM_LEVEL_INDEX(level, iova)];
-}
-
-/* Not PM_LEVEL_PDE(), which always grants both rights. */
-static u64 mount_entry(const struct iommu_shared_table *table)
-{
-	return __sme_set(table->root) | IOMMU_PTE_PR | IOMMU_PTE_SHARED |
-	       PM_LEVEL_ENC(PAGE_SIZE_LEVEL(table->size));
-}
-
-/* Drops cached directory entries too, and waits. */
-static void flush_range(struct protection_domain *domain, unsigned long iova,
-			size_t size)
-{
-	guard(spinlock_irqsave)(&domain->lock);
-	amd_iommu_domain_flush_pages(domain, iova, size);
-}
-
-int amd_iommu_map_shared_table(struct iommu_domain *dom, unsigned long iova,
-			       const struct iommu_shared_table *table,
-			       int prot, gfp_t gfp)
+static int describe(struct iommu_domain *dom, struct iommu_sharing *sharing)
 {
 	struct protection_domain *domain = to_pdomain(dom);
-	int level = PAGE_SIZE_LEVEL(table->size);
-	u64 entry = mount_entry(table);
-	u64 *slot;
+	struct amd_io_pgtable *pgtable = &domain->iop;
+	unsigned int seq;
 
-	if (table->format != IOMMU_TABLE_AMD_V1 || domain->pd_mode != PD_MODE_V1)
-		return -EOPNOTSUPP;
-	if (level < 1 || table->size != PTE_LEVEL_PAGE_SIZE(level))
-		return -EINVAL;
-	if (range_maps(&domain->iop, iova, table->size, IOMMU_PTE_PR))
-		return -EEXIST;
-
-	slot = amd_iommu_v1_alloc_slot(&domain->iop, iova, table->size, gfp);
-	if (!slot)
-		return -ENOMEM;
-
-	/* Unmapping leaves empty tables behind, which may still be cached. */
-	if (IOMMU_PTE_PRESENT(READ_ONCE(*slot))) {
-		LIST_HEAD(freelist);
-
-		amd_iommu_v1_clear_slot(slot, &freelist);
-		flush_range(domain, iova, table->size);
-		iommu_put_pages_list(&freelist);
+	sharing->present = IOMMU_PTE_PR;
+	if (domain->pd_mode == PD_MODE_V2) {
+		sharing->format.layout = IOMMU_TABLE_X86_64;
+		sharing->can_fault = dom->iopf_handler;
+		sharing->root = pgtable->pgd;
+		sharing->level = amd_iommu_gpt_level - 1;
+		sharing->mark = IOMMU_V2_PTE_SHARED;
+		sharing->is_leaf = v2_is_leaf;
+		return 0;
 	}
 
-	if (prot & IOMMU_READ)
-		entry |= IOMMU_PTE_IR;
-	if (prot & IOMMU_WRITE)
-		entry |= IOMMU_PTE_IW;
+	sharing->format.layout = IOMMU_TABLE_AMD_V1;
+	sharing->mark = IOMMU_PTE_SHARED;
+	sharing->is_leaf = v1_is_leaf;
+	do {
+		seq = read_seqcount_begin(&pgtable->seqcount);
+		sharing->root = pgtable->root;
+		sharing->level = pgtable->mode - 1;
+	} while (read_seqcount_retry(&pgtable->seqcount, seq));
+	return 0;
+}
+
+/* v2_alloc_pte() knows only the sizes of leaves. */
+static u64 *v2_alloc_slot(struct amd_io_pgtable *pgtable, unsigned long iova,
+			  size_t size, gfp_t gfp)
+{
+	int level = amd_iommu_gpt_level - 1;
+	u64 *slot = iommu_table_slot(pgtable->pgd, level, iova);
+
+	while (level > iommu_slot_level(size)) {
+		u64 entry = READ_ONCE(*slot);
+		void *table;
+
+		if (IOMMU_PTE_PRESENT(entry)) {
+			slot = iommu_table_slot(IOMMU_PTE_PAGE(entry), --level, iova);
+			continue;
+		}
+
+		table = iommu_alloc_page_node(pgtable->pgtbl.cfg.amd.nid, gfp);
+		if (!table)
+			return NULL;
+		if (!try_cmpxchg64(slot, &entry,
+				   iommu_virt_to_phys(table) | V2_DIRECTORY | _PAGE_RW))
+			iommu_free_page(table);
+	}
+	return slot;
+}
+
+static u64 *alloc_slot(struct iommu_domain *dom, unsigned long iova, size_t size,
+		       gfp_t gfp)
+{
+	struct protection_domain *domain = to_pdomain(dom);
+
+	if (domain->pd_mode == PD_MODE_V2)
+		return v2_alloc_slot(&domain->iop, iova, size, gfp);
+	return amd_iommu_v1_alloc_slot(&domain->iop, iova, size, gfp);
+}
+
+static void amd_iommu_map_shared_table(struct iommu_domain *dom, u64 *slot,
+				       const struct iommu_shared_table *table,
+				       int prot)
+{
+	struct protection_domain *domain = to_pdomain(dom);
+	u64 entry = __sme_set(table->root);
+
+	if (domain->pd_mode == PD_MODE_V2) {
+		entry |= V2_DIRECTORY | IOMMU_V2_PTE_SHARED | _PAGE_NX;
+		entry |= prot & IOMMU_WRITE ? _PAGE_RW : 0;
+	} else {
+		/* Not PM_LEVEL_PDE(), which always grants both rights. */
+		entry |= IOMMU_PTE_PR | IOMMU_PTE_SHARED;
+		entry |= PM_LEVEL_ENC(iommu_slot_level(table->size));
+		entry |= prot & IOMMU_READ ? IOMMU_PTE_IR : 0;
+		entry |= prot & IOMMU_WRITE ? IOMMU_PTE_IW : 0;
+	}
 
 	atomic_inc(&domain->iop.nr_shared);
 	WRITE_ONCE(*slot, entry);
-	return 0;
 }
 
-int amd_iommu_unmap_shared_table(struct iommu_domain *dom, unsigned long iova,
-				 const struct iommu_shared_table *table)
+static void flush_range(struct iommu_domain *dom, unsigned long iova, size_t size)
 {
-	const u64 identity = PM_ADDR_MASK | IOMMU_PTE_PR | IOMMU_PTE_SHARED |
-			     PM_LEVEL_ENC(PAGE_MODE_7_LEVEL);
 	struct protection_domain *domain = to_pdomain(dom);
-	u64 *slot;
+	unsigned long flags;
 
-	if (domain->pd_mode != PD_MODE_V1)
-		return -ENOENT;
-
-	slot = find_slot(&domain->iop, iova, table->size);
-	if (!slot || (READ_ONCE(*slot) & identity) != mount_entry(table))
-		return -ENOENT;
-
-	iommu_mark_range(IOMMU_MARK_EDIT, dom, iova, table->size);
-	WRITE_ONCE(*slot, 0);
-	atomic_dec(&domain->iop.nr_shared);
-	if (!planted(PLANT_NO_FLUSH))
-		flush_range(domain, iova, table->size);
-	return 0;
+	spin_lock_irqsave(&domain->lock, flags);
+	amd_iommu_domain_flush_pages(domain, iova, size);
+	spin_unlock_irqrestore(&domain->lock, flags);
 }
+
+static void amd_iommu_unmap_shared_table(struct iommu_domain *dom, u64 *slot,
+					 unsigned long iova, size_t size)
+{
+	iommu_mark_range(IOMMU_MARK_EDIT, dom, iova, size);
+	WRITE_ONCE(*slot, 0);
+	if (!planted(PLANT_NO_FLUSH))
+		flush_range(dom, iova, size);
+	atomic_dec(&to_pdomain(dom)->iop.nr_shared);
+}
+
+const struct iommu_shared_table_ops amd_iommu_shared_table_ops = {
+	.describe	= describe,
+	.alloc_slot	= alloc_slot,
+	.mount		= amd_iommu_map_shared_table,
+	.unmount	= amd_iommu_unmap_shared_table,
+	.flush		= flush_range,
+};

@@ -6,20 +6,21 @@
 
 #include "amd_iommu_types.h"
 
-/* Marks an entry that points at a shared table. Hardware ignores the bit. */
+/* Each marks an entry that points at a shared table. Hardware ignores them. */
 #define IOMMU_PTE_SHARED	BIT_ULL(1)
+#define IOMMU_V2_PTE_SHARED	BIT_ULL(9)
 
-int amd_iommu_map_shared_table(struct iommu_domain *dom, unsigned long iova,
-			       const struct iommu_shared_table *table,
-			       int prot, gfp_t gfp);
-int amd_iommu_unmap_shared_table(struct iommu_domain *dom, unsigned long iova,
-				 const struct iommu_shared_table *table);
-bool amd_iommu_v1_overlaps_shared(struct amd_io_pgtable *pgtable,
-				  unsigned long iova, size_t size);
+extern const struct iommu_shared_table_ops amd_iommu_shared_table_ops;
 
-/* In io_pgtable.c */
+static inline bool amd_iommu_overlaps_shared(struct protection_domain *domain,
+					     unsigned long iova, size_t size)
+{
+	return unlikely(atomic_read(&domain->iop.nr_shared)) &&
+	       iommu_overlaps_shared_table(&domain->domain, iova, size);
+}
+
+/* io_pgtable.c */
 u64 *amd_iommu_v1_alloc_slot(struct amd_io_pgtable *pgtable, unsigned long iova,
 			     size_t size, gfp_t gfp);
-void amd_iommu_v1_clear_slot(u64 *slot, struct list_head *freelist);
 
 #endif /* AMD_IOMMU_SHARED_TABLE_H */

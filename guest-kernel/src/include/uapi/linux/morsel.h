@@ -2,7 +2,7 @@
 /*
  * A morsel is a subtree of page tables used as a memory object. Its file
  * descriptor is the only handle: mmap() mounts it into a process, and
- * VFIO_IOMMU_MAP_MORSEL into the IOMMU domains of a container.
+ * VFIO_IOMMU_MAP_MORSEL or IOMMU_IOAS_MAP_MORSEL into IOMMU domains.
  *
  * Each structure starts with @argsz, its size as the caller knows it, so that
  * it can grow. Fields that the kernel does not know must be zero.
@@ -13,9 +13,10 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-#define MORSEL_MAX_ORDER	3
+/* The last needs five-level paging. */
+#define MORSEL_MAX_ORDER	4
 
-/* 4 KiB, 2 MiB, 1 GiB, 512 GiB. Every mount is aligned to this size. */
+/* 4 KiB, 2 MiB, 1 GiB, 512 GiB, 256 TiB. Every mount is aligned to this size. */
 #define MORSEL_SIZE(order)	(4096ULL << (9 * (order)))
 
 #define MORSEL_IOC_TYPE		0xBA
@@ -23,7 +24,7 @@
 /**
  * struct morsel_create_args - MORSEL_CREATE, on /dev/morsel
  * @argsz: size of this structure
- * @flags: must be zero
+ * @flags: MORSEL_CREATE_*
  * @order: levels of tables in the morsel, 0 to MORSEL_MAX_ORDER
  * @__reserved: must be zero
  *
@@ -36,6 +37,12 @@ struct morsel_create_args {
 	__u32 __reserved;
 };
 
+/* All its pages have this size. They need orders 2 and 3 at least. */
+#define MORSEL_CREATE_HUGE_2M		(1 << 0)
+#define MORSEL_CREATE_HUGE_1G		(1 << 1)
+/* Leave AMD's host-table bits out: it has protection key 0, and no approach 1. */
+#define MORSEL_CREATE_CPU_FORMAT	(1 << 2)
+
 #define MORSEL_CREATE		_IO(MORSEL_IOC_TYPE, 0)
 
 /**
@@ -43,8 +50,9 @@ struct morsel_create_args {
  * @argsz: size of this structure
  * @order: (out) as given to MORSEL_CREATE
  * @size: (out) MORSEL_SIZE(@order)
- * @pages: (out) data pages present
- * @tables: (out) page tables present
+ * @pages: (out) data present, in units of 4 KiB
+ * @tables: (out) page tables present, with those of mirrors
+ * @page_size: (out) of its pages
  */
 struct morsel_info {
 	__u32 argsz;
@@ -52,19 +60,24 @@ struct morsel_info {
 	__aligned_u64 size;
 	__aligned_u64 pages;
 	__aligned_u64 tables;
+	__aligned_u64 page_size;
 };
 
 #define MORSEL_GET_INFO		_IO(MORSEL_IOC_TYPE, 1)
 
 /**
- * struct morsel_range - MORSEL_POPULATE, on a morsel
+ * struct morsel_range - MORSEL_POPULATE and MORSEL_EVICT, on a morsel
  * @argsz: size of this structure
- * @flags: must be zero
+ * @flags: zero, or MORSEL_EVICT_FORCE
  * @offset: first byte, a multiple of 4096
  * @length: bytes, a multiple of 4096
  *
- * Gives each absent page of the range a zeroed frame. After a failure, the
- * pages added so far stay.
+ * Populating gives each absent page that the range touches a zeroed frame.
+ * After a failure, the pages added so far stay.
+ *
+ * Evicting frees whole pages and loses their content, once no CPU and no device
+ * can reach them. Unless forced, it fails with EBUSY while the morsel is mounted
+ * in a domain without demand paging, whose devices' DMA would be lost.
  */
 struct morsel_range {
 	__u32 argsz;
@@ -78,12 +91,64 @@ struct morsel_range {
 /* Returns a close-on-exec descriptor that yields only read-only mounts. */
 #define MORSEL_DUP_READ_ONLY	_IO(MORSEL_IOC_TYPE, 3)
 
+#define MORSEL_EVICT		_IO(MORSEL_IOC_TYPE, 4)
+#define MORSEL_EVICT_FORCE	(1 << 0)
+
+/**
+ * struct morsel_residency - MORSEL_GET_RESIDENCY, on a morsel
+ * @argsz: size of this structure
+ * @flags: must be zero
+ * @offset: first byte, a multiple of 4096
+ * @length: bytes, a multiple of 4096
+ * @vec: zero, or where to put a byte for each 4 KiB: 1 if present, else 0
+ * @resident: (out) bytes of the range that are present
+ */
+struct morsel_residency {
+	__u32 argsz;
+	__u32 flags;
+	__aligned_u64 offset;
+	__aligned_u64 length;
+	__aligned_u64 vec;
+	__aligned_u64 resident;
+};
+
+#define MORSEL_GET_RESIDENCY	_IO(MORSEL_IOC_TYPE, 5)
+
+/**
+ * enum morsel_approach - how a domain reaches a morsel
+ * @MORSEL_APPROACH_NONE: order 0 has no tables; or there is no domain yet
+ * @MORSEL_APPROACH_SHARED: the CPU's tables are AMD host tables too
+ * @MORSEL_APPROACH_GUEST: the IOMMU walks the CPU's tables as a CPU does
+ * @MORSEL_APPROACH_MIRROR: the kernel keeps a second tree in step
+ */
+enum morsel_approach {
+	MORSEL_APPROACH_NONE,
+	MORSEL_APPROACH_SHARED,
+	MORSEL_APPROACH_GUEST,
+	MORSEL_APPROACH_MIRROR,
+};
+
+/*
+ * For VFIO_SET_IOMMU: as VFIO_TYPE1v2_IOMMU, but with domains whose tables have
+ * the CPU's format. With demand paging, each device must have PASID, ATS and
+ * PRI. It has the domain under MORSEL_DEMAND_PASID too, where its page requests
+ * populate morsels.
+ */
+#define VFIO_TYPE1_GUEST_TABLES_IOMMU	0xBA01
+#define VFIO_TYPE1_DEMAND_PAGING_IOMMU	0xBA02
+
+/* The same two, as flags for IOMMU_HWPT_ALLOC */
+#define IOMMU_HWPT_ALLOC_GUEST_TABLES	(1 << 24)
+#define IOMMU_HWPT_ALLOC_DEMAND_PAGING	(1 << 25)
+
+#define MORSEL_DEMAND_PASID	1
+
 /**
  * struct vfio_iommu_type1_map_morsel - VFIO_IOMMU_MAP_MORSEL, on a container
  * @argsz: size of this structure
  * @flags: VFIO_DMA_MAP_FLAG_READ, VFIO_DMA_MAP_FLAG_WRITE or both
  * @fd: the morsel; it may be closed afterwards
- * @__reserved: must be zero
+ * @out_approach: (out) an enum morsel_approach, for the container's first domain
  * @iova: a multiple of the morsel's size
  *
  * VFIO_IOMMU_UNMAP_DMA removes the mount, and only as a whole.
@@ -92,11 +157,35 @@ struct vfio_iommu_type1_map_morsel {
 	__u32 argsz;
 	__u32 flags;
 	__s32 fd;
-	__u32 __reserved;
+	__u32 out_approach;
 	__aligned_u64 iova;
 };
 
 /* In our number space, so that it cannot collide with a future VFIO ioctl. */
 #define VFIO_IOMMU_MAP_MORSEL	_IO(MORSEL_IOC_TYPE, 16)
+
+/**
+ * struct iommu_ioas_map_morsel - IOMMU_IOAS_MAP_MORSEL, on an iommufd
+ * @argsz: size of this structure
+ * @flags: as for IOMMU_IOAS_MAP
+ * @ioas_id: where
+ * @fd: the morsel; it may be closed afterwards
+ * @iova: a multiple of the morsel's size; (out) unless it is fixed
+ * @out_approach: (out) an enum morsel_approach, for the IOAS's first domain
+ * @__reserved: must be zero
+ *
+ * IOMMU_IOAS_UNMAP removes the mount, and only as a whole.
+ */
+struct iommu_ioas_map_morsel {
+	__u32 argsz;
+	__u32 flags;
+	__u32 ioas_id;
+	__s32 fd;
+	__aligned_u64 iova;
+	__u32 out_approach;
+	__u32 __reserved;
+};
+
+#define IOMMU_IOAS_MAP_MORSEL	_IO(MORSEL_IOC_TYPE, 17)
 
 #endif /* _UAPI_LINUX_MORSEL_H */

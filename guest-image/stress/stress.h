@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Workers share a few morsels, and each owns one word of every page that they
+ * use. A word carries a checksum of its place, so that it is wrong anywhere
+ * else. It may turn to zero only while somebody evicts.
+ */
+#ifndef STRESS_H
+#define STRESS_H
+
+#include <stdatomic.h>
+
+#include "selftest.h"
+
+#define MAX_WORKERS	8
+#define MORSELS		5
+
+enum deed { MOUNTS, TOUCHES, FORKS, EVICTIONS, DMAS, PAGE_REQUESTS, DOMAINS, DEED_COUNT };
+
+/* In memory that all the processes share */
+struct board {
+	/* For each morsel: goes up before and after each eviction */
+	atomic_ulong epochs[MORSELS];
+	/* For each worker: the morsel that it is evicting from, plus 1 */
+	atomic_int evicting[MAX_WORKERS];
+	atomic_ulong deeds[DEED_COUNT];
+};
+
+extern struct board *board;
+extern struct morsel *morsels[MORSELS];
+
+/* Until it is killed. It uses the dma-probe with its own number. */
+_Noreturn void work(unsigned int worker, unsigned int seed, bool has_guest_tables);
+
+#endif

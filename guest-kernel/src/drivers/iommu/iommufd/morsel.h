@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef __IOMMUFD_MORSEL_H
+#define __IOMMUFD_MORSEL_H
+
+#include <linux/morsel.h>
+
+#include "io_pagetable.h"
+
+int iommufd_ioas_map_morsel(struct iommufd_ctx *ictx, void __user *uarg);
+int iopt_morsel_fill_domains(struct iopt_area *area, struct iopt_pages *pages);
+
+/* io_pagetable.c. It takes over the reference, on failure too. */
+int iopt_map_whole(struct io_pagetable *iopt, struct iopt_pages *pages,
+		   unsigned long *iova, int iommu_prot, unsigned int flags);
+
+#endif

@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Morsels under load, and with allocations that fail."""
+
+import pytest
+
+from selftests import (
+    APPROACHES,
+    REFUSED_DMA,
+    assert_no_morsel_is_left,
+    cases,
+    in_setups,
+    probes,
+    run_case,
+)
+
+KMEMLEAK = "/sys/kernel/debug/kmemleak"
+
+pytestmark = REFUSED_DMA
+
+
+def stress(vm, seed, seconds):
+    output = vm.run("morsel-stress", str(seed), str(seconds), timeout=seconds + 120).text
+    print(output)
+    assert_no_morsel_is_left(vm)
+    return {name: int(count) for name, count in map(str.split, output.splitlines())}
+
+
+def test_short_stress(boot):
+    deeds = stress(boot(cpus=4, qemu_args=probes(4)), seed=1, seconds=15)
+    assert all(deeds.values()), deeds
+
+
+def test_short_stress_on_mirrors(boot):
+    deeds = stress(boot(iommu="intel", cpus=4, qemu_args=probes(4)), seed=2, seconds=8)
+    assert [name for name, count in deeds.items() if not count] == ["paged-dmas"]
+
+
+@pytest.mark.long
+def test_ten_minutes_on_the_debug_kernel(boot):
+    deeds = stress(boot(debug_kernel=True, cpus=4, qemu_args=probes(4)), seed=3, seconds=600)
+    assert min(deeds.values()) > 100, deeds
+
+
+@pytest.mark.long
+@in_setups(APPROACHES, debug_kernel=True, append="kmemleak=on")
+def test_failing_each_allocation_leaks_nothing(vm, options):
+    for case in cases("fail-nth.c"):
+        print(case, run_case(vm, case, options))
+    # kmemleak reports a block once it is five seconds old, and the same in two scans.
+    scan = f"echo scan >{KMEMLEAK}"
+    assert vm.shell(f"sleep 5; {scan}; {scan}; cat {KMEMLEAK}") == ""
