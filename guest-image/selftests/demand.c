@@ -54,6 +54,24 @@ TEST(page_requests_stay_within_the_mounts_rights)
 	CHECK(!device_sees(&bench.probe, iova + PAGE, "") && pages_of(morsel) == 1);
 }
 
+TEST(page_request_finds_its_own_among_many_mounts)
+{
+	struct morsel *even = must_create(1, 0), *odd = must_create(1, 0);
+	struct bench bench = make_paging_bench();
+	uint64_t iovas[300];
+
+	for (int i = 0; i < 300; i++)
+		iovas[i] = must_map(&bench, i % 2 ? odd : even, MORSEL_READ);
+	for (int i = 0; i < 300; i += 3)
+		CHECK(!morsel_unmap(bench.domain, iovas[i]));
+
+	for (int i = 0; i < 300; i++) {
+		CHECK(device_sees(&bench.probe, iovas[i] + i * PAGE, "") == !!(i % 3));
+		CHECK(!!morsel_resident(i % 2 ? odd : even, i * PAGE, PAGE, NULL) == !!(i % 3));
+	}
+	CHECK(pages_of(even) + pages_of(odd) == 200);
+}
+
 TEST(request_without_the_pasid_adds_no_page)
 {
 	struct filled filled = make_filled(1);

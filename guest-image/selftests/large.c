@@ -20,6 +20,16 @@ TEST(gigabyte_pages_are_shared_whole)
 	CHECK(!device_writes(&bench.probe, iova + 2 * GIB - 8, "no"));
 }
 
+TEST(gigabyte_pages_are_charged_to_the_creator)
+{
+	struct morsel *morsel = create_in_cgroup(3, MORSEL_HUGE_1G, "1500M");
+
+	CHECK_ERRNO(morsel_populate(morsel, 0, 2 * GIB), ENOMEM);
+	CHECK(pages_of(morsel) == GIB / PAGE && read_number(CGROUP "/memory.current") >= 1 << 30);
+	CHECK(!morsel_evict(morsel, 0, GIB, 0) && read_number(CGROUP "/memory.current") < 1 << 20);
+	CHECK(!rmdir(CGROUP));
+}
+
 /* With five-level paging */
 TEST(order_4_is_shared)
 {

@@ -2,11 +2,8 @@
 /* Creating, populating, passing and accounting for morsels. */
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include "selftest.h"
-
-#define CGROUP		"/sys/fs/cgroup/morsel-selftest"
 
 TEST_EACH_ORDER(pages_appear_on_demand_and_zeroed)
 {
@@ -194,14 +191,7 @@ TEST(lock_limit_covers_huge_pages_and_eviction_gives_them_back)
 
 TEST(creators_cgroup_pays_whoever_populates)
 {
-	struct morsel *morsel;
-
-	write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
-	CHECK(!mkdir(CGROUP, 0755));
-	write_text(CGROUP "/memory.max", "8M");
-	write_text(CGROUP "/cgroup.procs", "0");
-	morsel = morsel_create(2);
-	write_text("/sys/fs/cgroup/cgroup.procs", "0");
+	struct morsel *morsel = create_in_cgroup(2, 0, "8M");
 
 	CHECK_ERRNO(morsel_populate(morsel, 0, 16 * MIB), ENOMEM);
 	CHECK(pages_of(morsel) > 7 * MIB / PAGE && pages_of(morsel) <= 8 * MIB / PAGE);

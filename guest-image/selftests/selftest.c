@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* What the selftests share. */
 #include <setjmp.h>
+#include <sys/stat.h>
 
 #include "selftest.h"
 
@@ -29,6 +30,19 @@ struct morsel *must_create(unsigned int of_order, int flags)
 	struct morsel *morsel = morsel_create_with(of_order, flags | setup.create_flags);
 
 	CHECK(morsel);
+	return morsel;
+}
+
+struct morsel *create_in_cgroup(unsigned int of_order, int flags, const char *limit)
+{
+	struct morsel *morsel;
+
+	write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
+	CHECK(!mkdir(CGROUP, 0755));
+	write_text(CGROUP "/memory.max", limit);
+	write_text(CGROUP "/cgroup.procs", "0");
+	morsel = must_create(of_order, flags);
+	write_text("/sys/fs/cgroup/cgroup.procs", "0");
 	return morsel;
 }
 

@@ -35,6 +35,7 @@
 #define TIB	(1UL << 40)
 #define USER_ID	1000
 
+#define CGROUP		"/sys/fs/cgroup/morsel-selftest"
 #define TOTAL_PAGES	"/sys/class/misc/morsel/pages"
 #define TOTAL_TABLES	"/sys/class/misc/morsel/tables"
 
@@ -82,6 +83,8 @@ struct filled {
 };
 
 struct morsel *must_create(unsigned int order, int flags);
+/* As a member of a new CGROUP, which the caller must remove */
+struct morsel *create_in_cgroup(unsigned int order, int flags, const char *limit);
 struct filled make_filled(unsigned int order);
 /* Of ordinary memory */
 char *page_saying(const char *text);

@@ -37,6 +37,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("amdvi-lab").addoption
     add("--vm-append", default="", metavar="TEXT", help="for guests whose test gives no `append`")
     add("--vm-cpus", type=int, metavar="N", help="for guests whose test gives no `cpus`")
+    add("--vm-debug-kernel", action="store_true", help="for guests whose test gives no `kernel`")
     add("--vm-keep", type=Path, metavar="DIR", help="where a failed test's console and trace go")
 
 
@@ -45,6 +46,7 @@ def _make_config(config: pytest.Config, options: dict[str, Any]) -> VmConfig:
         "check": options.get("iommu", "shared") == "shared",
         "append": config.getoption("vm_append"),
         "cpus": config.getoption("vm_cpus"),
+        "debug_kernel": config.getoption("vm_debug_kernel") and "kernel" not in options,
     }
     return VmConfig(**defaults | options)
 

@@ -55,6 +55,11 @@ def test_suite_on_intels_first_stage(vm):
         run_case(vm, case, "--approach=3 --no-write-only")
 
 
+@pytest.mark.vm(memory="6G", qemu_args=probes(2))
+def test_gigabyte_pages_are_charged(vm):
+    run_case(vm, "gigabyte_pages_are_charged_to_the_creator")
+
+
 @in_setups(APPROACHES, memory="6G")
 def test_gigabyte_pages(vm, options):
     run_case(vm, "gigabyte_pages_are_shared_whole", options)

@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Morsels under load, and with allocations that fail."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from selftests import (
@@ -39,6 +43,12 @@ def test_short_stress_on_mirrors(boot):
 def test_ten_minutes_on_the_debug_kernel(boot):
     deeds = stress(boot(debug_kernel=True, cpus=4, qemu_args=probes(4)), seed=3, seconds=600)
     assert min(deeds.values()) > 100, deeds
+
+
+@pytest.mark.long
+def test_morsel_suites_on_the_debug_kernel():
+    suites = [Path(__file__).with_name(name) for name in ("test_morsels.py", "test_approaches.py")]
+    subprocess.run([sys.executable, "-m", "pytest", "-q", "--vm-debug-kernel", *suites], check=True)
 
 
 @pytest.mark.long

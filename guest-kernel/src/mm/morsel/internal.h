@@ -8,7 +8,7 @@
  *   mmap_lock or a VMA's lock; VFIO's and iommufd's locks
  *     morsel->lock
  *       morsel->fill_lock, or morsel->mm_lock
- *         the IOMMU driver's locks
+ *         the IOMMU driver's locks, or all_mounts_lock
  * Nothing here takes one of the first line, or touches user memory under a lock.
  */
 #ifndef _MM_MORSEL_INTERNAL_H

@@ -7,28 +7,62 @@
  * flushes every domain on the morsel's list.
  */
 #include <linux/export.h>
-#include <linux/hashtable.h>
 #include <linux/iommu-markers.h>
+#include <linux/rbtree.h>
 #include <linux/slab.h>
 
 #include "internal.h"
 
 struct domain_mount {
 	struct list_head node;
-	struct hlist_node by_address;	/* only if its devices can fault */
+	struct rb_node by_place;
 	struct morsel *morsel;
 	struct morsel_tree *tree;
 	struct iommu_domain *domain;
 	unsigned long iova;
 	int prot;
+	bool can_fault;
 };
 
-static DEFINE_HASHTABLE(faultable, 8);
-static DEFINE_SPINLOCK(faultable_lock);
+struct place {
+	struct iommu_domain *domain;
+	unsigned long iova;
+};
 
-static unsigned long address_key(struct iommu_domain *domain, unsigned long iova)
+/* Of all morsels: a page request names none, and one may have a great many. */
+static struct rb_root all_mounts = RB_ROOT;
+static DEFINE_SPINLOCK(all_mounts_lock);
+
+#define node_to_mount(n) rb_entry(n, struct domain_mount, by_place)
+
+static int compare_place(const void *key, const struct rb_node *node)
 {
-	return (unsigned long)domain ^ iova;
+	const struct domain_mount *mount = node_to_mount(node);
+	const struct place *place = key;
+
+	if (place->domain != mount->domain)
+		return place->domain < mount->domain ? -1 : 1;
+	if (place->iova < mount->iova)
+		return -1;
+	return place->iova - mount->iova >= morsel_size(mount->morsel);
+}
+
+static bool mount_is_before(struct rb_node *a, const struct rb_node *b)
+{
+	const struct place place = { node_to_mount(a)->domain, node_to_mount(a)->iova };
+
+	return compare_place(&place, b) < 0;
+}
+
+static struct domain_mount *mount_around(struct iommu_domain *domain, unsigned long iova)
+{
+	const struct place place = { domain, iova };
+	struct rb_node *node;
+
+	lockdep_assert_held(&all_mounts_lock);
+
+	node = rb_find(&place, &all_mounts, compare_place);
+	return node ? node_to_mount(node) : NULL;
 }
 
 static enum morsel_approach approach_for(struct morsel *morsel,
@@ -109,6 +143,7 @@ int morsel_iommu_map(struct morsel *morsel, struct iommu_domain *domain,
 	*mount = (struct domain_mount) {
 		.morsel = morsel, .tree = &morsel->tree,
 		.domain = domain, .iova = iova, .prot = iommu_prot,
+		.can_fault = sharing.can_fault,
 	};
 
 	guard(rwsem_write)(&morsel->lock);
@@ -119,24 +154,15 @@ int morsel_iommu_map(struct morsel *morsel, struct iommu_domain *domain,
 	}
 
 	list_add(&mount->node, &morsel->domain_mounts);
-	if (sharing.can_fault) {
-		spin_lock(&faultable_lock);
-		hash_add(faultable, &mount->by_address, address_key(domain, iova));
-		spin_unlock(&faultable_lock);
-	}
+	scoped_guard(spinlock, &all_mounts_lock)
+		rb_add(&mount->by_place, &all_mounts, mount_is_before);
 	return 0;
 }
 EXPORT_SYMBOL_GPL(morsel_iommu_map);
 
-static void unmount(struct domain_mount *mount)
+static void unmount_from_domain(struct domain_mount *mount)
 {
 	struct iommu_shared_table table = shared_table(mount);
-
-	if (hash_hashed(&mount->by_address)) {
-		spin_lock(&faultable_lock);
-		hash_del(&mount->by_address);
-		spin_unlock(&faultable_lock);
-	}
 
 	if (mount->morsel->order)
 		WARN_ON(iommu_unmap_shared_table(mount->domain, mount->iova, &table));
@@ -153,32 +179,15 @@ void morsel_iommu_unmap(struct morsel *morsel, struct iommu_domain *domain,
 	struct domain_mount *mount;
 
 	guard(rwsem_write)(&morsel->lock);
-	list_for_each_entry(mount, &morsel->domain_mounts, node) {
-		if (mount->domain == domain && mount->iova == iova) {
-			unmount(mount);
+	scoped_guard(spinlock, &all_mounts_lock) {
+		mount = mount_around(domain, iova);
+		if (!mount || mount->morsel != morsel || mount->iova != iova)
 			return;
-		}
+		rb_erase(&mount->by_place, &all_mounts);
 	}
+	unmount_from_domain(mount);
 }
 EXPORT_SYMBOL_GPL(morsel_iommu_unmap);
-
-/* A mount is aligned to its size, so there is one place to look for each order. */
-static struct domain_mount *find_faultable(struct iommu_domain *domain, unsigned long iova)
-{
-	struct domain_mount *mount;
-	unsigned int order;
-
-	for (order = 0; order <= MORSEL_MAX_ORDER; order++) {
-		unsigned long start = ALIGN_DOWN(iova, MORSEL_SIZE(order));
-
-		hash_for_each_possible(faultable, mount, by_address, address_key(domain, start)) {
-			if (mount->domain == domain && mount->iova == start &&
-			    mount->morsel->order == order)
-				return mount;
-		}
-	}
-	return NULL;
-}
 
 /**
  * morsel_iommu_fault() - serve a device's page request
@@ -195,11 +204,11 @@ int morsel_iommu_fault(struct iommu_domain *domain, unsigned long iova, int iomm
 	u64 offset;
 	int ret;
 
-	spin_lock(&faultable_lock);
-	mount = find_faultable(domain, iova);
+	spin_lock(&all_mounts_lock);
+	mount = mount_around(domain, iova);
 	if (mount && !(iommu_prot & ~mount->prot))
 		morsel = morsel_get(mount->morsel);
-	spin_unlock(&faultable_lock);
+	spin_unlock(&all_mounts_lock);
 	if (!morsel)
 		return -EFAULT;
 
@@ -214,32 +223,39 @@ bool morsel_devices_can_fault(struct morsel *morsel)
 	struct domain_mount *mount;
 
 	list_for_each_entry(mount, &morsel->domain_mounts, node) {
-		if (!hash_hashed(&mount->by_address))
+		if (!mount->can_fault)
 			return false;
 	}
 	return true;
 }
 
-void morsel_domains_added(struct morsel *morsel, u64 start, u64 end)
+static void for_each_mount(struct morsel *morsel, u64 start, u64 end,
+			   void (*fn)(struct iommu_domain *, unsigned long, size_t))
 {
 	struct domain_mount *mount;
 
-	list_for_each_entry(mount, &morsel->domain_mounts, node)
-		iommu_sync_shared_table(mount->domain, mount->iova + start, end - start);
+	list_for_each_entry(mount, &morsel->domain_mounts, node) {
+		fn(mount->domain, mount->iova + start, end - start);
+		cond_resched();
+	}
+}
+
+static void mark_edit(struct iommu_domain *domain, unsigned long iova, size_t size)
+{
+	iommu_mark_range(IOMMU_MARK_EDIT, domain, iova, size);
+}
+
+void morsel_domains_added(struct morsel *morsel, u64 start, u64 end)
+{
+	for_each_mount(morsel, start, end, iommu_sync_shared_table);
 }
 
 void morsel_domains_will_lose(struct morsel *morsel, u64 start, u64 end)
 {
-	struct domain_mount *mount;
-
-	list_for_each_entry(mount, &morsel->domain_mounts, node)
-		iommu_mark_range(IOMMU_MARK_EDIT, mount->domain, mount->iova + start, end - start);
+	for_each_mount(morsel, start, end, mark_edit);
 }
 
 void morsel_flush_domains(struct morsel *morsel, u64 start, u64 end)
 {
-	struct domain_mount *mount;
-
-	list_for_each_entry(mount, &morsel->domain_mounts, node)
-		iommu_flush_shared_table(mount->domain, mount->iova + start, end - start);
+	for_each_mount(morsel, start, end, iommu_flush_shared_table);
 }
