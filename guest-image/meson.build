@@ -4,7 +4,8 @@ project('amdvi-lab-guest', 'c',
         default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=2',
                           'debug=false', 'default_library=static'])
 
-add_project_arguments('-D_GNU_SOURCE', '-Wno-missing-field-initializers', language: 'c')
+add_project_arguments('-D_GNU_SOURCE', '-Wno-missing-field-initializers',
+                      '-Wno-unused-parameter', language: 'c')
 # The guest has no C library.
 add_project_link_arguments('-static', language: 'c')
 
@@ -19,16 +20,21 @@ libmorsel = library('morsel',
 install_headers('libmorsel/include/morsel.h')
 install_headers(uapi / 'linux/morsel.h', subdir: 'linux')
 
+driver_sources = []
+foreach name : ['accel', 'counter', 'memory', 'probe']
+  driver_sources += 'drivers' / name + '.c'
+endforeach
 drivers = declare_dependency(
   link_with: [libmorsel,
-              static_library('drivers', 'drivers/accel.c', 'drivers/probe.c',
+              static_library('drivers', driver_sources,
                              include_directories: ['libmorsel/include', '../hw'])],
-  include_directories: ['libmorsel/include', 'drivers', '../hw', uapi])
+  include_directories: ['libmorsel/include', 'drivers', 'tools', '../hw', uapi])
 
 executable('init', 'agent/channel.c', 'agent/command.c', 'agent/init.c', install: true)
-executable('iommu-stat', 'tools/iommu-stat.c', install: true)
+executable('iommu-stat', 'tools/iommu-stat.c', dependencies: drivers, install: true)
 executable('time-reads', 'tools/time-reads.c', install: true)
 executable('morsel-demo', 'tools/morsel-demo.c', dependencies: drivers, install: true)
+executable('bench-map', 'bench/map.c', dependencies: drivers, install: true)
 
 checks = static_library('checks', 'selftests/selftest.c', dependencies: drivers)
 selftests = []

@@ -147,20 +147,33 @@ int morsel_map(struct morsel_domain *domain, const struct morsel *morsel,
 	return morsel_map_at(domain, morsel, rights, *iova);
 }
 
-int morsel_map_buffer(struct morsel_domain *domain, void *buffer, size_t size,
-		      int rights, uint64_t *iova)
+static int check_buffer(void *buffer, size_t size)
 {
 	if (!size || ((uintptr_t)buffer | size) % PAGE_SIZE)
 		return morsel_fail(EINVAL, "the buffer is not a whole number of pages");
+	return 0;
+}
+
+int morsel_map_buffer_at(struct morsel_domain *domain, void *buffer, size_t size,
+			 int rights, uint64_t iova)
+{
+	if (check_buffer(buffer, size) || prepare_mapping(domain, rights))
+		return -1;
+	if (domain->backend->map_buffer(domain, buffer, size, rights, iova))
+		return morsel_fail(errno, "cannot pin and map %zu bytes%s", size,
+				   errno == ENOMEM ? " within RAM and RLIMIT_MEMLOCK" : "");
+	add_mapping(domain, iova, size, 0);
+	return 0;
+}
+
+int morsel_map_buffer(struct morsel_domain *domain, void *buffer, size_t size,
+		      int rights, uint64_t *iova)
+{
 	/* Aligned so that huge pages stay huge in the IOMMU's tables. */
-	if (prepare_mapping(domain, rights) ||
+	if (check_buffer(buffer, size) ||
 	    choose_iova(domain, size, size < HUGE_PAGE_SIZE ? PAGE_SIZE : HUGE_PAGE_SIZE, iova))
 		return -1;
-
-	if (domain->backend->map_buffer(domain, buffer, size, rights, *iova))
-		return morsel_fail(errno, "cannot pin and map %zu bytes", size);
-	add_mapping(domain, *iova, size, 0);
-	return 0;
+	return morsel_map_buffer_at(domain, buffer, size, rights, *iova);
 }
 
 static const struct iova_range *find_mapping(const struct morsel_domain *domain, uint64_t iova)

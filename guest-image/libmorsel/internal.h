@@ -73,9 +73,7 @@ struct morsel_device {
 	size_t bar_sizes[BAR_COUNT];
 };
 
-/* error.c: sets errno and the message, and returns -1 */
-int morsel_fail(int error, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
+/* error.c */
 int morsel_check_rights(int rights);
 int morsel_check_flags(int flags, int known);
 

@@ -161,7 +161,17 @@ int morsel_populate(const struct morsel *morsel, uint64_t offset, uint64_t lengt
 		return -1;
 	if (ioctl(morsel->fd, MORSEL_POPULATE, &range))
 		return morsel_fail(errno, "cannot populate %" PRIu64 " bytes%s", length,
-				   errno == ENOMEM ? " within RAM and RLIMIT_MEMLOCK" : "");
+				   errno == ENOMEM ? " within RAM and RLIMIT_MEMLOCK" :
+				   errno == ENOSPC ? " within the morsel's limit" : "");
+	return 0;
+}
+
+int morsel_limit(const struct morsel *morsel, uint64_t length)
+{
+	struct morsel_limit args = { .argsz = sizeof(args), .length = length };
+
+	if (ioctl(morsel->fd, MORSEL_SET_LIMIT, &args))
+		return morsel_fail(errno, "cannot limit the morsel to %" PRIu64 " bytes", length);
 	return 0;
 }
 

@@ -6,29 +6,9 @@
 
 #define INTEL_IOMMU "/sys/class/iommu/dmar0"
 
-/* Behind libmorsel's back, to choose the IOVA */
 static int map_page_at(struct bench *bench, void *page, uint64_t iova)
 {
-	uint32_t ioas = morsel_domain_ioas(bench->domain);
-	struct vfio_iommu_type1_dma_map type1 = {
-		sizeof(type1), VFIO_DMA_MAP_FLAG_READ, (uintptr_t)page, iova, PAGE
-	};
-	struct fd_ioas_map map = {
-		sizeof(map), FD_MAP_FIXED | FD_MAP_READ, ioas, 0, (uintptr_t)page, PAGE, iova
-	};
-
-	return ioas ? ioctl(bench->fd, FD_IOAS_MAP, &map) :
-		      ioctl(bench->fd, VFIO_IOMMU_MAP_DMA, &type1);
-}
-
-static int unmap_range(struct bench *bench, uint64_t iova, uint64_t size)
-{
-	uint32_t ioas = morsel_domain_ioas(bench->domain);
-	struct vfio_iommu_type1_dma_unmap type1 = { sizeof(type1), 0, iova, size };
-	struct fd_ioas_unmap unmap = { sizeof(unmap), ioas, iova, size };
-
-	return ioas ? ioctl(bench->fd, FD_IOAS_UNMAP, &unmap) :
-		      ioctl(bench->fd, VFIO_IOMMU_UNMAP_DMA, &type1);
+	return morsel_map_buffer_at(bench->domain, page, PAGE, MORSEL_READ, iova);
 }
 
 TEST_EACH_ORDER(library_says_which_approach_is_in_use)
@@ -141,7 +121,7 @@ TEST_EACH_ORDER(mount_takes_turns_with_ordinary_pages)
 	CHECK(!morsel_unmap(bench.domain, slot));
 	CHECK(!map_page_at(&bench, page, slot) && device_sees(&bench.probe, slot, "plain"));
 	CHECK_ERRNO(morsel_map_at(bench.domain, filled.morsel, MORSEL_READ, slot), EEXIST);
-	CHECK(!unmap_range(&bench, slot, PAGE) && !device_sees(&bench.probe, slot, "plain"));
+	CHECK(!morsel_unmap(bench.domain, slot) && !device_sees(&bench.probe, slot, "plain"));
 
 	iova = must_map(&bench, filled.morsel, MORSEL_READ);
 	CHECK(iova == slot && device_sees(&bench.probe, slot, "first"));

@@ -48,7 +48,8 @@ static bool use_in_domain(const struct morsel *morsel, struct bench *bench)
 	/* What a failure left must be in every tree, or in none. */
 	CHECK(device_sees(&bench->probe, iova, "") == !!morsel_resident(morsel, 0, PAGE, NULL));
 	CHECK(!order || !morsel_evict(morsel, 0, morsel_size(morsel), MORSEL_FORCE));
-	CHECK(!morsel_unmap(bench->domain, iova));
+	/* iommufd makes its search for the IOAS fail too, but only once. */
+	CHECK(!morsel_unmap(bench->domain, iova) || !morsel_unmap(bench->domain, iova));
 	return worked;
 }
 
@@ -69,6 +70,7 @@ static void allow_failures(void)
 	write_text(DEBUGFS "fail_page_alloc/ignore-gfp-highmem", "N");
 	write_text(DEBUGFS "fail_page_alloc/min-order", "0");
 	write_text(DEBUGFS "fail_page_alloc/verbose", "0");
+	write_text(DEBUGFS "fail_iommufd/verbose", "0");
 	fail_nth = open("/proc/self/fail-nth", O_RDWR);
 	CHECK(fail_nth >= 0);
 }

@@ -189,6 +189,26 @@ TEST(lock_limit_covers_huge_pages_and_eviction_gives_them_back)
 	CHECK(!morsel_evict(morsel, 0, 2 * MIB, 0) && !signal_on_read(memory + 2 * MIB));
 }
 
+TEST(limit_bounds_what_a_reader_can_add)
+{
+	struct filled filled = make_filled(3);
+	struct morsel *limited = morsel_read_only(filled.morsel);
+	char *memory = must_mount(limited, MORSEL_READ);
+	struct morsel_limit flagged = { sizeof(flagged), 1 };
+	uint64_t tables = tables_of(limited);
+
+	CHECK(!morsel_limit(filled.morsel, 2 * PAGE + 1));
+	CHECK_ERRNO(morsel_populate(limited, 0, MIB), ENOSPC);
+	CHECK(signal_on_read(memory + 3 * PAGE) == SIGBUS && signal_on_read(memory + GIB) == SIGBUS);
+	CHECK(pages_of(limited) == 4 && tables_of(limited) == tables && is_intact(&filled, memory));
+
+	CHECK_ERRNO(morsel_limit(limited, filled.size), EACCES);
+	CHECK_ERRNO(morsel_limit(filled.morsel, filled.size + 1), EINVAL);
+	CHECK_ERRNO(ioctl(filled.fd, MORSEL_SET_LIMIT, &flagged), EINVAL);
+	CHECK_ERRNO(ioctl(filled.fd, MORSEL_SET_LIMIT, NULL), EFAULT);
+	CHECK(!morsel_limit(filled.morsel, filled.size) && !signal_on_read(memory + GIB));
+}
+
 TEST(creators_cgroup_pays_whoever_populates)
 {
 	struct morsel *morsel = create_in_cgroup(2, 0, "8M");

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* What the IOMMU driver must invalidate. Each of these also shows up a planted bug. */
+#include "memory.h"
 #include "selftest.h"
 
 #define PAGES 16
@@ -44,6 +45,19 @@ TEST(unmap_stops_dma)
 TEST(unmap_stops_a_device_with_its_own_cache)
 {
 	check_unmap_stops_dma(DMA_PROBE_FLAG_ATS);
+}
+
+/* In guest tables, Linux 6.12 by itself frees the table while the IOMMU has it cached. */
+TEST(huge_page_replaces_an_empty_table)
+{
+	struct bench bench = make_bench();
+	char *huge = strcpy(anonymous_memory(2 * MIB, true), "huge");
+
+	CHECK(huge_bytes() >= 2 * MIB);
+	CHECK(!morsel_map_buffer_at(bench.domain, page_saying(""), PAGE, MORSEL_READ, GIB));
+	CHECK(!morsel_unmap(bench.domain, GIB) && !device_sees(&bench.probe, GIB, ""));
+	CHECK(!morsel_map_buffer_at(bench.domain, huge, 2 * MIB, MORSEL_READ, GIB));
+	CHECK(device_sees(&bench.probe, GIB, "huge"));
 }
 
 TEST(address_space_grows_under_a_busy_device)

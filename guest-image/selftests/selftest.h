@@ -26,7 +26,6 @@
 #include <linux/vfio.h>
 #include <morsel.h>
 
-#include "../libmorsel/iommufd-abi.h"
 #include "probe.h"
 
 #define PAGE	4096UL

@@ -1,46 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Counts Linux's amd_iommu perf events while a command runs: a small `perf stat`. */
 #include <err.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <linux/perf_event.h>
+#include "counter.h"
 
-#define PMU		"/sys/bus/event_source/devices/amd_iommu_0"
 #define MAX_EVENTS	8
-
-static unsigned int read_number(const char *directory, const char *name, const char *format)
-{
-	unsigned int number;
-	char path[256];
-	FILE *file;
-
-	snprintf(path, sizeof(path), "%s/%s", directory, name);
-	file = fopen(path, "re");
-	if (!file || fscanf(file, format, &number) != 1)
-		errx(2, "there is no %s", path);
-	fclose(file);
-	return number;
-}
-
-static int open_event(const char *name)
-{
-	struct perf_event_attr attributes = {
-		.size = sizeof(attributes),
-		.type = read_number(PMU, "type", "%u"),
-		.config = read_number(PMU "/events", name, "csource=%x"),
-	};
-	int fd = syscall(SYS_perf_event_open, &attributes, -1, 0, -1, PERF_FLAG_FD_CLOEXEC);
-
-	if (fd < 0)
-		err(1, "cannot count %s", name);
-	return fd;
-}
 
 static int run(char **argv)
 {
@@ -65,18 +36,16 @@ int main(int argc, char **argv)
 		count++;
 	if (!count || count > MAX_EVENTS || count + 2 >= argc)
 		errx(2, "usage: iommu-stat EVENT... -- COMMAND [ARG...]\n"
-			"with up to %d of the events in " PMU "/events", MAX_EVENTS);
-
-	for (int i = 0; i < count; i++)
-		events[i] = open_event(names[i]);
-	status = run(names + count + 1);
+			"with up to %d of the events in " COUNTER_EVENTS, MAX_EVENTS);
 
 	for (int i = 0; i < count; i++) {
-		uint64_t value;
-
-		if (read(events[i], &value, sizeof(value)) != sizeof(value))
-			err(1, "cannot read %s", names[i]);
-		fprintf(stderr, "%12" PRIu64 " %s\n", value, names[i]);
+		events[i] = counter_open(names[i]);
+		if (events[i] < 0)
+			errx(errno == ENOENT ? 2 : 1, "%s", morsel_error());
 	}
+	status = run(names + count + 1);
+
+	for (int i = 0; i < count; i++)
+		fprintf(stderr, "%12" PRId64 " %s\n", counter_take(events[i]), names[i]);
 	return status;
 }

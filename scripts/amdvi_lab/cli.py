@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from amdvi_lab import build, selection
+from amdvi_lab import bench, build, selection
 from amdvi_lab.errors import Interrupted, LabError, UsageError
 from amdvi_lab.messages import say
 from amdvi_lab.vm.config import IOMMU_DEVICES
@@ -142,10 +142,9 @@ def _trace(action: str, options: Options) -> int:
 
 
 def _bench(options: Options) -> int:
-    from amdvi_lab.bench import stats, translate
+    from amdvi_lab.bench.main import run
 
-    benchmark = translate if options.name == "translate" else stats
-    benchmark.main(quick=options.quick, as_json=options.json)
+    run(options.name, quick=options.quick, as_json=options.json, folder=options.out)
     return 0
 
 
@@ -251,9 +250,10 @@ def make_parser() -> Parser:
     _add_trace_commands(command("trace", None, "read a trace"))
 
     sub = command("bench", _bench, "measure")
-    sub.add_argument("name", choices=["translate", "stats"])
-    sub.add_argument("--quick", action="store_true", help="fewer rounds, noisier figures")
+    sub.add_argument("name", choices=bench.NAMES)
+    sub.add_argument("--quick", action="store_true", help="fewer sizes and rounds")
     sub.add_argument("--json", action="store_true", help="print rows as JSON")
+    sub.add_argument("--out", type=_path, metavar="DIR", help="save the rows and plots there")
 
     command("doctor", _doctor, "say what this host lacks")
 

@@ -52,6 +52,11 @@ PLANTED = {
         "morsel-selftest unmap_stops_a_device_with_its_own_cache",
         ("stale device translation used", "__domain_flush_pages", "command"),
     ),
+    "early-free": (
+        {},
+        "morsel-selftest --guest-tables huge_page_replaces_an_empty_table",
+        ("stale guest directory entry left cached", "v2_alloc_pte", "judged"),
+    ),
 }
 
 pytestmark = pytest.mark.kernel_warning("IO_PAGE_FAULT", "callbacks suppressed")

@@ -58,7 +58,8 @@ def test_kernel_works_with_morsels_switched_off(boot, nvme_round_trip):
 def verdicts(vm, name):
     vm.put(kselftests.RECIPE.ensure() / name, f"/tmp/{name}")
     result = vm.run("sh", "-c", f"cd /tmp; {SELFTESTS[name]} 2>&1", check=False, timeout=1200)
-    return result.status, VERDICT.findall(result.text)
+    # khugepaged prints a dot for each half second that it waits.
+    return result.status, VERDICT.findall(re.sub(r"\.{3,}", "...", result.text))
 
 
 @pytest.mark.long

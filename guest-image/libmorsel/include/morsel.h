@@ -19,6 +19,9 @@ extern "C" {
 /* Why this thread's last failed call failed. */
 const char *morsel_error(void);
 
+/* For drivers that fail the same way: sets errno and the sentence, and returns -1. */
+int morsel_fail(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 /* The rights of a mount, in a process or for a device. */
 enum {
 	MORSEL_READ = 1 << 0,
@@ -65,6 +68,12 @@ uint64_t morsel_page_size(const struct morsel *morsel);
  * touching a page. A device needs demand paging for it, even to read.
  */
 int morsel_populate(const struct morsel *morsel, uint64_t offset, uint64_t length);
+
+/*
+ * From now on nobody can add a page beyond the first @length bytes. Use it before
+ * you pass a morsel to a stranger, since you pay for each page that they touch.
+ */
+int morsel_limit(const struct morsel *morsel, uint64_t length);
 
 enum {
 	/* Even if a device without demand paging then loses its DMA */
@@ -172,8 +181,10 @@ int morsel_approach_at(const struct morsel_domain *domain, uint64_t iova);
 /* Pins and maps ordinary memory, page by page. It must be page-aligned. */
 int morsel_map_buffer(struct morsel_domain *domain, void *buffer, size_t size,
 		      int rights, uint64_t *iova);
+int morsel_map_buffer_at(struct morsel_domain *domain, void *buffer, size_t size,
+			 int rights, uint64_t iova);
 
-/* Undoes any of the three. On return, no device can reach the memory there. */
+/* Undoes any of the four. On return, no device can reach the memory there. */
 int morsel_unmap(struct morsel_domain *domain, uint64_t iova);
 
 #ifdef __cplusplus

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""`amdvi-lab bench`: measurements, each as a table or as a JSON list of rows."""
+"""`amdvi-lab bench`: measurements, each as tables, plots or a JSON list of rows."""
+
+# Each is a module here, with what main.Benchmark asks for.
+NAMES = ("map", "profile", "nvme", "iotlb", "translate", "stats")
 
 # In every row, as "format". Raise it when a field changes its meaning or goes.
 FORMAT = 1

@@ -4,20 +4,22 @@
 The traces repeat one that a guest has just recorded, with the checker and every translation.
 """
 
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from amdvi_lab.bench import FORMAT
+from amdvi_lab.bench.plots import Bars, Plot
+from amdvi_lab.bench.rows import Row
 from amdvi_lab.errors import LabError
 from amdvi_lab.messages import say
 from amdvi_lab.trace import Trace
 from amdvi_lab.trace.layout import SIZE, Kind, among
+from amdvi_lab.trace.tables import Table
 from amdvi_lab.vm import Vm, VmConfig
 
 RECORDS, QUICK_RECORDS = (1_000_000, 10_000_000), (100_000, 1_000_000)
@@ -58,7 +60,7 @@ def _read(path: Path, records: int) -> Reading:
     return Reading(records, time.perf_counter() - started, usage.ru_maxrss / 1024)
 
 
-def main(*, quick: bool, as_json: bool) -> None:
+def measure(quick: bool) -> list[Row]:
     readings = []
     with tempfile.TemporaryDirectory(prefix="amdvi-lab-") as folder:
         original, long = Path(folder, "original"), Path(folder, "long")
@@ -71,10 +73,14 @@ def main(*, quick: bool, as_json: bool) -> None:
             say(f"reading {records} records")
             _repeat(original, long, records)
             readings.append(_read(long, records))
+    return [{"kind": "stats", **asdict(row)} for row in readings]
 
-    if as_json:
-        rows = [{"format": FORMAT, "kind": "stats", **asdict(row)} for row in readings]
-        print(json.dumps(rows, indent=1))
-        return
-    for row in readings:
-        print(f"{row.records:>9} records: {row.seconds:5.2f} s, {row.peak_mib:.0f} MiB at the most")
+
+def tables(rows: list[Row]) -> Iterator[Table]:
+    figures = [(row["records"], f"{row['seconds']:.2f}", round(row["peak_mib"])) for row in rows]
+    yield Table(("Records", "seconds", "MiB at the most"), figures)
+
+
+def plots(rows: list[Row]) -> Iterator[Plot]:
+    bars = {f"{row['records']} records": row["seconds"] for row in rows}
+    yield Bars("stats", "trace stats", "seconds", bars)

@@ -6,18 +6,21 @@ All the guests are up at once and take short turns. A ratio is the median of tho
 round, so that a slow spell of the host hits both of its sides alike.
 """
 
-import json
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from amdvi_lab.bench import FORMAT
+from amdvi_lab.bench.plots import Bars, Plot
+from amdvi_lab.bench.rows import Row, select
 from amdvi_lab.build import core
 from amdvi_lab.messages import say
 from amdvi_lab.selection import Selection
+from amdvi_lab.trace.show import format_size
+from amdvi_lab.trace.tables import Table
 from amdvi_lab.vm import Vm, VmConfig
 
 # Linux is always strict on the stock model, which reports NpCache.
@@ -113,24 +116,40 @@ def measure_invalidation() -> list[Invalidation]:
     return [Invalidation(int(n), float(ns)) for n, ns in map(str.split, output.splitlines())]
 
 
-def main(*, quick: bool, as_json: bool) -> None:
+def measure(quick: bool) -> list[Row]:
     costs = measure_invalidation()
     reads = measure_throughput(QUICK_ROUNDS if quick else ROUNDS)
-    if as_json:
-        rows = [{"format": FORMAT, "kind": "read", **asdict(row)} for row in reads]
-        rows += [{"format": FORMAT, "kind": "invalidation", **asdict(row)} for row in costs]
-        print(json.dumps(rows, indent=1))
-        return
+    rows: list[Row] = [{"kind": "read", **asdict(row)} for row in reads]
+    return rows + [{"kind": "invalidation", **asdict(row)} for row in costs]
 
-    print("Direct NVMe reads under TCG, wall clock")
-    print("  block  iommu   mode   observer         MB/s          range  of none  of stock  cost")
-    for row in reads:
-        spread = f"{row.slowest:.1f}-{row.fastest:.1f}"
-        print(
-            f"{row.block_bytes >> 10:>6}K  {row.iommu:<7} {row.mode:<6} {row.observer:<13}"
-            f" {row.mb_per_s:7.1f} {spread:>14} {row.of_none:8.2f} {row.of_stock:9.2f}"
-            f" {row.cost:5.2f}"
+
+def _setup(row: Row) -> str:
+    return " ".join(row[key] for key in ("iommu", "mode", "observer") if row[key] != "-")
+
+
+def tables(rows: list[Row]) -> Iterator[Table]:
+    for block in BLOCKS_TO_READ:
+        title = f"Direct reads of {format_size(block)}, wall clock"
+        yield Table(
+            (title, "MB/s", "range", "of none", "of stock", "cost"),
+            [
+                (
+                    *(_setup(row), f"{row['mb_per_s']:.1f}"),
+                    f"{row['slowest']:.1f}-{row['fastest']:.1f}",
+                    *(f"{row[ratio]:.2f}" for ratio in ("of_none", "of_stock", "cost")),
+                )
+                for row in select(rows, block_bytes=block)
+            ],
         )
-    print("\nOne-page invalidation, in the model's core alone")
-    for cost in costs:
-        print(f"{cost.cached_entries:>7} entries cached: {cost.nanoseconds:.0f} ns")
+    costs = select(rows, kind="invalidation")
+    yield Table(
+        ("One-page invalidation, in the core alone", "ns"),
+        [(f"{row['cached_entries']} entries cached", round(row["nanoseconds"])) for row in costs],
+    )
+
+
+def plots(rows: list[Row]) -> Iterator[Plot]:
+    for block in BLOCKS_TO_READ:
+        bars = {_setup(row): row["mb_per_s"] for row in select(rows, block_bytes=block)}
+        title = f"Direct reads of {format_size(block)}"
+        yield Bars(f"translate-{block >> 10}k", title, "MB/s under TCG", bars)

@@ -167,51 +167,49 @@ bool iommu_overlaps_shared_table(struct iommu_domain *domain,
 	       range_maps(&sharing, iova, size, sharing.mark);
 }
 
-static int check_mount(struct iommu_domain *domain, unsigned long iova,
-		       const struct iommu_shared_table *table,
-		       struct iommu_sharing *sharing)
+static bool fits(struct iommu_domain *domain, unsigned long iova,
+		 const struct iommu_shared_table *table)
 {
-	if (table->size <= PAGE_SIZE ||
-	    table->size - 1 != entry_mask(iommu_slot_level(table->size)) ||
-	    !PAGE_ALIGNED(table->root) || !IS_ALIGNED(iova, table->size) ||
-	    iova + table->size - 1 > domain->geometry.aperture_end)
-		return -EINVAL;
-	return iommu_describe_sharing(domain, sharing);
+	return table->size > PAGE_SIZE &&
+	       table->size - 1 == entry_mask(iommu_slot_level(table->size)) &&
+	       PAGE_ALIGNED(table->root) && IS_ALIGNED(iova, table->size) &&
+	       iova + table->size - 1 <= domain->geometry.aperture_end;
 }
 
 /**
  * iommu_map_shared_table() - mount a tree of page tables
  * @domain: a paging domain
+ * @sharing: from iommu_describe_sharing(), since the caller took the range
  * @iova: where, aligned to the table's size
  * @table: a tree in @domain's format, which must outlive the mount
  * @prot: IOMMU_READ, IOMMU_WRITE or both; limits the tree's own rights
  * @gfp: for the domain's tables above the mount
  *
- * Return: 0; -EEXIST if anything is mapped in the range; -EOPNOTSUPP; -EINVAL;
- * -ENOMEM.
+ * Return: 0; -EEXIST if anything is mapped in the range; -EINVAL; -ENOMEM.
  */
-int iommu_map_shared_table(struct iommu_domain *domain, unsigned long iova,
+int iommu_map_shared_table(struct iommu_domain *domain,
+			   const struct iommu_sharing *sharing, unsigned long iova,
 			   const struct iommu_shared_table *table, int prot,
 			   gfp_t gfp)
 {
 	const struct iommu_shared_table_ops *ops = domain->ops->shared_table;
-	struct iommu_sharing sharing;
-	int ret = check_mount(domain, iova, table, &sharing);
 	u64 *slot;
 
 	might_sleep_if(gfpflags_allow_blocking(gfp));
 
-	if (ret)
-		return ret;
-	if (!(prot & (IOMMU_READ | IOMMU_WRITE)))
+	if (!fits(domain, iova, table) || !(prot & (IOMMU_READ | IOMMU_WRITE)))
 		return -EINVAL;
-	if (range_maps(&sharing, iova, table->size, sharing.present))
-		return -EEXIST;
 
-	slot = ops->alloc_slot(domain, iova, table->size, gfp);
-	if (!slot)
-		return -ENOMEM;
-	empty_slot(domain, &sharing, slot, iova, table->size);
+	/* Where a mount has been before, this one walk is all. */
+	slot = find_slot(sharing, iova, table->size);
+	if (!slot || READ_ONCE(*slot)) {
+		if (range_maps(sharing, iova, table->size, sharing->present))
+			return -EEXIST;
+		slot = ops->alloc_slot(domain, iova, table->size, gfp);
+		if (!slot)
+			return -ENOMEM;
+		empty_slot(domain, sharing, slot, iova, table->size);
+	}
 	ops->mount(domain, slot, table, prot);
 
 	trace_map(iova, table->root, table->size);
@@ -233,11 +231,10 @@ int iommu_unmap_shared_table(struct iommu_domain *domain, unsigned long iova,
 			     const struct iommu_shared_table *table)
 {
 	struct iommu_sharing sharing;
-	int ret = check_mount(domain, iova, table, &sharing);
 	u64 *slot;
 
-	if (ret)
-		return ret;
+	if (!fits(domain, iova, table) || iommu_describe_sharing(domain, &sharing))
+		return -ENOENT;
 
 	slot = find_slot(&sharing, iova, table->size);
 	if (!slot || (READ_ONCE(*slot) & (PTE_PFN_MASK | sharing.mark)) !=

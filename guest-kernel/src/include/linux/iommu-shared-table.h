@@ -80,7 +80,8 @@ struct iommu_domain *iommu_guest_domain_alloc(struct device *dev, u32 flags);
 
 int iommu_describe_sharing(struct iommu_domain *domain,
 			   struct iommu_sharing *sharing);
-int iommu_map_shared_table(struct iommu_domain *domain, unsigned long iova,
+int iommu_map_shared_table(struct iommu_domain *domain,
+			   const struct iommu_sharing *sharing, unsigned long iova,
 			   const struct iommu_shared_table *table, int prot,
 			   gfp_t gfp);
 int iommu_unmap_shared_table(struct iommu_domain *domain, unsigned long iova,

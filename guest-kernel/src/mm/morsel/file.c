@@ -3,8 +3,8 @@
  * /dev/morsel, and the file that stands for a morsel.
  *
  * The file's mode is the capability: a writable mount, in a process or in a
- * domain, needs FMODE_WRITE, and so does eviction. The inode is anonymous, so
- * /proc/pid/fd cannot reopen a read-only descriptor for writing.
+ * domain, needs FMODE_WRITE, as do eviction and the limit. The inode is
+ * anonymous, so /proc/pid/fd cannot reopen a read-only descriptor for writing.
  */
 #include <linux/anon_inodes.h>
 #include <linux/device.h>
@@ -114,6 +114,24 @@ static int ioctl_get_residency(struct morsel *morsel, void __user *user_args)
 	return copy_to_user(user_args, &args, sizeof(args)) ? -EFAULT : 0;
 }
 
+static int ioctl_set_limit(struct file *file, void __user *user_args)
+{
+	struct morsel *morsel = file->private_data;
+	struct morsel_limit limit;
+	int ret = morsel_copy_args(&limit, sizeof(limit), user_args);
+
+	if (ret)
+		return ret;
+	if (limit.flags || limit.length > morsel_size(morsel))
+		return -EINVAL;
+	if (!(file->f_mode & FMODE_WRITE))
+		return -EACCES;
+
+	guard(rwsem_write)(&morsel->lock);
+	morsel->limit = limit.length;
+	return 0;
+}
+
 static long morsel_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
 	struct morsel *morsel = file->private_data;
@@ -127,6 +145,8 @@ static long morsel_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 		return ioctl_evict(file, (void __user *)arg);
 	case MORSEL_GET_RESIDENCY:
 		return ioctl_get_residency(morsel, (void __user *)arg);
+	case MORSEL_SET_LIMIT:
+		return ioctl_set_limit(file, (void __user *)arg);
 	case MORSEL_DUP_READ_ONLY:
 		return install_fd(morsel_get(morsel), O_RDONLY);
 	default:

@@ -65,8 +65,9 @@ struct morsel_tree {
  * @ref: one for each open file and each mount in a domain; a VMA holds its file
  * @order: levels of tables
  * @page_level: of all its pages
+ * @limit: the offset from which no page is added
  * @lock: shared to add pages or to use one; exclusive to evict, and to change
- *	  @mirrors or @domain_mounts
+ *	  @limit, @mirrors or @domain_mounts
  * @fill_lock: makes additions take turns where one cmpxchg will not do
  * @tree: the CPU's tables, which own the pages
  * @mirrors: tables in other formats, with the same leaves
@@ -79,6 +80,7 @@ struct morsel {
 	struct kref ref;
 	unsigned int order;
 	unsigned int page_level;
+	u64 limit;
 
 	struct rw_semaphore lock;
 	struct mutex fill_lock;	/* see above */

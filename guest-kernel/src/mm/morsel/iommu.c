@@ -96,19 +96,19 @@ static struct iommu_shared_table shared_table(const struct domain_mount *mount)
 	};
 }
 
-static int mount_tree(struct domain_mount *mount, struct iommu_table_format format)
+static int mount_tree(struct domain_mount *mount, const struct iommu_sharing *sharing)
 {
 	struct morsel *morsel = mount->morsel;
 	struct iommu_shared_table table;
 
-	if (approach_for(morsel, format) == MORSEL_APPROACH_MIRROR)
-		mount->tree = morsel_get_mirror(morsel, format);
+	if (approach_for(morsel, sharing->format) == MORSEL_APPROACH_MIRROR)
+		mount->tree = morsel_get_mirror(morsel, sharing->format);
 	if (IS_ERR(mount->tree))
 		return PTR_ERR(mount->tree);
 
 	table = shared_table(mount);
 	if (morsel->order)
-		return iommu_map_shared_table(mount->domain, mount->iova, &table,
+		return iommu_map_shared_table(mount->domain, sharing, mount->iova, &table,
 					      mount->prot, GFP_KERNEL_ACCOUNT);
 	return iommu_map(mount->domain, mount->iova, table.root, PAGE_SIZE,
 			 mount->prot | IOMMU_CACHE, GFP_KERNEL_ACCOUNT);
@@ -147,7 +147,7 @@ int morsel_iommu_map(struct morsel *morsel, struct iommu_domain *domain,
 	};
 
 	guard(rwsem_write)(&morsel->lock);
-	ret = mount_tree(mount, sharing.format);
+	ret = mount_tree(mount, &sharing);
 	if (ret) {
 		kfree(mount);
 		return ret;
@@ -195,7 +195,7 @@ EXPORT_SYMBOL_GPL(morsel_iommu_unmap);
  * @iova: what it asks for
  * @iommu_prot: and with which rights
  *
- * Return: 0; -EFAULT if no mount there has those rights; -ENOMEM.
+ * Return: 0; -EFAULT if no mount there has those rights; -ENOMEM; -ENOSPC.
  */
 int morsel_iommu_fault(struct iommu_domain *domain, unsigned long iova, int iommu_prot)
 {

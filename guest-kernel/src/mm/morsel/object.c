@@ -122,6 +122,7 @@ struct morsel *morsel_create(unsigned int order, u32 flags)
 	kref_init(&morsel->ref);
 	morsel->order = order;
 	morsel->page_level = page_level;
+	morsel->limit = MORSEL_SIZE(order);
 	init_rwsem(&morsel->lock);
 	mutex_init(&morsel->fill_lock);
 	mutex_init(&morsel->mm_lock);

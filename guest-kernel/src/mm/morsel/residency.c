@@ -23,10 +23,14 @@ static void *find_page(struct morsel *morsel, u64 offset)
 /* All tables first, so that the page goes into every tree or into none. */
 static int add_page(struct morsel *morsel, u64 offset)
 {
-	u64 *slot = morsel_tree_alloc_slot(morsel, &morsel->tree, offset);
 	struct morsel_tree *mirror;
 	void *page;
+	u64 *slot;
 
+	if (offset >= morsel->limit)
+		return find_page(morsel, offset) ? 0 : -ENOSPC;
+
+	slot = morsel_tree_alloc_slot(morsel, &morsel->tree, offset);
 	if (!slot)
 		return -ENOMEM;
 	if (READ_ONCE(*slot))
@@ -72,7 +76,7 @@ static int add_pages(struct morsel *morsel, u64 start, u64 end)
 	return ret;
 }
 
-/* Valid while morsel->lock is held. Returns NULL if memory ran out. */
+/* Valid while morsel->lock is held. Returns NULL if the page cannot be added. */
 void *morsel_byte_at(struct morsel *morsel, u64 offset)
 {
 	if (add_pages(morsel, offset, offset + 1))

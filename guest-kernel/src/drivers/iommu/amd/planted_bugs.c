@@ -23,6 +23,7 @@ static const char * const names[] = {
 	[PLANT_NO_WAIT]		= "no-wait",
 	[PLANT_WRONG_PASID]	= "wrong-pasid",
 	[PLANT_NO_ATS_FLUSH]	= "no-ats-flush",
+	[PLANT_EARLY_FREE]	= "early-free",
 };
 
 static int set_bug(const char *name, const struct kernel_param *param)

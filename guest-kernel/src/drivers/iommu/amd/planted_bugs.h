@@ -13,6 +13,7 @@ enum planted_bug {
 	PLANT_NO_WAIT,
 	PLANT_WRONG_PASID,
 	PLANT_NO_ATS_FLUSH,
+	PLANT_EARLY_FREE,
 };
 
 extern enum planted_bug amd_iommu_planted_bug;

@@ -115,6 +115,23 @@ struct morsel_residency {
 #define MORSEL_GET_RESIDENCY	_IO(MORSEL_IOC_TYPE, 5)
 
 /**
+ * struct morsel_limit - MORSEL_SET_LIMIT, on a writable descriptor
+ * @argsz: size of this structure
+ * @flags: must be zero
+ * @length: no page is added that starts at or after this offset
+ *
+ * Whoever can read a morsel can populate it, at its creator's cost. This bounds
+ * that cost. Pages that are present stay.
+ */
+struct morsel_limit {
+	__u32 argsz;
+	__u32 flags;
+	__aligned_u64 length;
+};
+
+#define MORSEL_SET_LIMIT	_IO(MORSEL_IOC_TYPE, 6)
+
+/**
  * enum morsel_approach - how a domain reaches a morsel
  * @MORSEL_APPROACH_NONE: order 0 has no tables; or there is no domain yet
  * @MORSEL_APPROACH_SHARED: the CPU's tables are AMD host tables too

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/*
+ * bench-map: what it costs to give a device an object, and to take it back.
+ *
+ * Each size on the command line is one trial, which prints a line of JSON for
+ * each operation. A counter that the machine lacks is -1.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include <linux/vfio.h>
+
+#include "clock.h"
+#include "counter.h"
+#include "memory.h"
+#include "tool.h"
+
+#define PAGE		4096UL
+#define HUGE_PAGE	(2UL << 20)
+#define FRAME_NUMBER	((1ULL << 55) - 1)
+
+/* The lowest at which AMD takes a morsel of order 3, and the next */
+#define IOVA		(2ULL << 39)
+#define SECOND_IOVA	(3ULL << 39)
+
+static const struct method {
+	const char *name;
+	bool is_morsel;
+	bool is_huge;
+	int create_flags;
+	int domain_flags;
+} methods[] = {
+	{ "morsel", true },
+	{ "morsel-guest", true, .domain_flags = MORSEL_DOMAIN_GUEST_TABLES },
+	{ "morsel-mirror", true, .create_flags = MORSEL_CPU_FORMAT },
+	{ "morsel-huge", true, true, MORSEL_HUGE_2M },
+	{ "vfio" },
+	{ "vfio-huge", false, true },
+	{ }
+};
+
+struct object {
+	uint64_t size;
+	struct morsel *morsel;	/* or */
+	char *buffer;
+};
+
+enum { COLD, MAP, SECOND, UNMAP, IOCTL, OPERATION_COUNT };
+enum { COMMANDS, INVALIDATIONS, TABLE_READS, COUNTER_COUNT };
+
+struct cost {
+	uint64_t ns;
+	int64_t counts[COUNTER_COUNT];
+};
+
+static const struct method *method;
+static struct morsel_domain *domain;
+static int counters[COUNTER_COUNT];
+static uint64_t clock_cost;
+
+static struct object create(uint64_t size)
+{
+	struct object object = { size };
+	int order = MAX(morsel_order_for(size), method->is_huge ? 2 : 0);
+
+	if (method->is_morsel)
+		object.morsel = morsel_create_with(order, method->create_flags);
+	else
+		object.buffer = anonymous_memory(size, method->is_huge);
+	must(object.morsel || object.buffer);
+	return object;
+}
+
+static void destroy(const struct object *object)
+{
+	morsel_close(object->morsel);
+	if (object->buffer)
+		munmap(object->buffer, object->size);
+}
+
+static int map(const struct object *object, uint64_t iova)
+{
+	if (object->morsel)
+		return morsel_map_at(domain, object->morsel, MORSEL_READ_WRITE, iova);
+	return morsel_map_buffer_at(domain, object->buffer, object->size, MORSEL_READ_WRITE, iova);
+}
+
+/* VFIO faults a buffer's pages in by itself. */
+static int populate_and_map(const struct object *object, uint64_t iova)
+{
+	if (object->morsel && morsel_populate(object->morsel, 0, object->size))
+		return -1;
+	return map(object, iova);
+}
+
+static int unmap(const struct object *object, uint64_t iova)
+{
+	return morsel_unmap(domain, iova);
+}
+
+static int trivial_ioctl(const struct object *object, uint64_t iova)
+{
+	return ioctl(morsel_domain_fd(domain), VFIO_GET_API_VERSION);
+}
+
+static int nothing(const struct object *object, uint64_t iova)
+{
+	return 0;
+}
+
+static __attribute__((noipa)) struct cost measure(int (*operation)(const struct object *, uint64_t),
+						  const struct object *object, uint64_t iova)
+{
+	struct cost cost;
+	uint64_t start;
+	int result;
+
+	for (int i = 0; i < COUNTER_COUNT; i++)
+		counter_take(counters[i]);
+	start = wall_ns();
+	result = operation(object, iova);
+	cost.ns = wall_ns() - start;
+	must(!result);
+
+	cost.ns -= MIN(cost.ns, clock_cost);
+	for (int i = 0; i < COUNTER_COUNT; i++)
+		cost.counts[i] = counter_take(counters[i]);
+	return cost;
+}
+
+/* VFIO's cost depends on how many physically contiguous runs a buffer has. */
+static int64_t count_runs(const struct object *object)
+{
+	uint64_t entries[512], previous = 0;
+	int64_t runs = 0;
+	int pagemap;
+
+	if (!object->buffer)
+		return -1;
+
+	pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+	for (uint64_t done = 0; done < object->size; done += 512 * PAGE) {
+		ssize_t pages = MIN(512, (object->size - done) / PAGE);
+		off_t first = ((uintptr_t)object->buffer + done) / PAGE;
+
+		if (pread(pagemap, entries, 8 * pages, 8 * first) != 8 * pages)
+			err(EXIT_FAILURE, "cannot read the page map");
+		for (ssize_t i = 0; i < pages; previous = entries[i++] & FRAME_NUMBER)
+			runs += (entries[i] & FRAME_NUMBER) != previous + 1;
+	}
+	close(pagemap);
+	/* Only root is told frame numbers. */
+	return previous ? runs : -1;
+}
+
+static void try_size(uint64_t size)
+{
+	static const char *const names[] = { "cold", "map", "second", "unmap", "ioctl" };
+	struct object object = create(size);
+	struct cost costs[OPERATION_COUNT];
+	int64_t runs;
+	int approach;
+
+	costs[COLD] = measure(populate_and_map, &object, IOVA);
+	approach = morsel_approach_at(domain, IOVA);
+	runs = count_runs(&object);
+	if (object.buffer && method->is_huge && huge_bytes() < size)
+		errx(EXIT_FAILURE, "the kernel did not give %" PRIu64 " bytes in huge pages", size);
+
+	/* With that one, each place has had its warm-up mount. */
+	must(!map(&object, SECOND_IOVA) && !unmap(&object, SECOND_IOVA) && !unmap(&object, IOVA));
+	costs[MAP] = measure(map, &object, IOVA);
+	costs[SECOND] = measure(map, &object, SECOND_IOVA);
+	must(!unmap(&object, SECOND_IOVA));
+	costs[UNMAP] = measure(unmap, &object, IOVA);
+	costs[IOCTL] = measure(trivial_ioctl, &object, 0);
+	destroy(&object);
+
+	for (int i = 0; i < OPERATION_COUNT; i++)
+		printf("{\"operation\": \"%s\", \"method\": \"%s\", \"approach\": %d, \"bytes\": %"
+		       PRIu64 ", \"nanoseconds\": %" PRIu64 ", \"commands\": %" PRId64
+		       ", \"invalidations\": %" PRId64 ", \"table_reads\": %" PRId64
+		       ", \"contiguous_runs\": %" PRId64 "}\n",
+		       names[i], method->name, approach, size, costs[i].ns,
+		       costs[i].counts[COMMANDS], costs[i].counts[INVALIDATIONS],
+		       costs[i].counts[TABLE_READS], runs);
+}
+
+/* For a profiler to watch */
+static _Noreturn void cycle(uint64_t size)
+{
+	struct object object = create(size);
+
+	must(!populate_and_map(&object, IOVA));
+	puts("cycling");
+	fclose(stdout);
+	for (;;)
+		must(!unmap(&object, IOVA) && !map(&object, IOVA) && !trivial_ioctl(&object, 0));
+}
+
+static uint64_t parse_size(const char *text)
+{
+	uint64_t page = method->is_huge ? HUGE_PAGE : PAGE;
+	uint64_t size = number_in("a size", text, page, SECOND_IOVA - IOVA);
+
+	if (size % page)
+		errx(EXIT_USAGE, "%s is not a whole number of pages", text);
+	return size;
+}
+
+int main(int argc, char **argv)
+{
+	bool cycles = argc > 1 && !strcmp(argv[1], "--cycle");
+	uint64_t least = UINT64_MAX;
+
+	argc -= cycles;
+	argv += cycles;
+	for (method = methods; argc > 3 && method->name && strcmp(method->name, argv[2]); method++)
+		;
+	if (argc <= 3 || !method->name)
+		errx(EXIT_USAGE, "usage: bench-map [--cycle] PCI-ADDRESS METHOD SIZE...\n"
+		     "METHOD is morsel, morsel-guest, morsel-mirror, morsel-huge, vfio or vfio-huge.");
+	for (int i = 3; i < argc; i++)
+		parse_size(argv[i]);
+
+	domain = morsel_domain_open_with(method->domain_flags);
+	must(domain && morsel_device_open(domain, argv[1], 0));
+	if (cycles)
+		cycle(parse_size(argv[3]));
+
+	counters[COMMANDS] = counter_open("cmd_processed");
+	counters[INVALIDATIONS] = counter_open("cmd_processed_inv");
+	counters[TABLE_READS] = counter_open("page_tbl_read_tot");
+	for (int i = 0; i < 16; i++) {
+		uint64_t ns = measure(nothing, NULL, 0).ns;
+
+		least = MIN(least, ns);
+	}
+	clock_cost = least;
+
+	for (int i = 3; i < argc; i++)
+		try_size(parse_size(argv[i]));
+	morsel_domain_close(domain);
+	return EXIT_SUCCESS;
+}

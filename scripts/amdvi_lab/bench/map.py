@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Giving a device an object and taking it back: figures 5.1 to 5.4 of Albes's thesis."""
+
+import random
+from collections.abc import Iterator
+
+from amdvi_lab.bench.plots import Lines, Plot
+from amdvi_lab.bench.rows import Row, distinct, rows_from, select, summarise
+from amdvi_lab.messages import say
+from amdvi_lab.trace.show import format_size
+from amdvi_lab.trace.tables import Table
+from amdvi_lab.vm import Vm, VmConfig
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+SIZES = (4 * KIB, 32 * KIB, 256 * KIB, 2 * MIB, 16 * MIB, 128 * MIB, GIB, 4 * GIB)
+QUICK_SIZES = (4 * KIB, 2 * MIB, GIB)
+METHODS = ("morsel", "morsel-guest", "morsel-mirror", "morsel-huge", "vfio", "vfio-huge")
+OPERATIONS = {
+    "cold": "Populate and map",
+    "map": "Map a populated object",
+    "second": "Map it a second time",
+    "unmap": "Unmap",
+}
+
+# It has no ATS, so an unmap need not invalidate a device's own cache too.
+DEVICE = "0000:00:04.0"
+SEED = 1
+
+
+def _trials(size: int, method: str, quick: bool) -> int:
+    """Enough that a timer interrupt cannot move the median. One is nothing to a long call."""
+    if size < GIB:
+        return 5 if quick else 9
+    return 3 if method.startswith("morsel") else 1
+
+
+def _measure_method(method: str, quick: bool) -> list[Row]:
+    least = 2 * MIB if method.endswith("huge") else 0
+    sizes = [size for size in (QUICK_SIZES if quick else SIZES) if size >= least]
+    order = [size for size in sizes for _ in range(_trials(size, method, quick))]
+    random.Random(SEED).shuffle(order)
+
+    # A guest for each method, so that none inherits another's tables or free pages.
+    with Vm(VmConfig(icount=True, memory=f"{(max(sizes) + GIB) // MIB}M")) as vm:
+        trials = rows_from(vm, "bench-map", DEVICE, method, *order)
+
+    rows = [summarise(select(trials, operation=o, bytes=s)) for o in OPERATIONS for s in sizes]
+    if method == METHODS[0]:
+        trivial = summarise(select(trials, operation="ioctl"))
+        rows.append(trivial | {"method": "trivial", "bytes": 0, "approach": 0})
+    return rows
+
+
+def measure(quick: bool) -> list[Row]:
+    rows = []
+    for number, method in enumerate(METHODS, 1):
+        say(f"{method} ({number} of {len(METHODS)})")
+        rows += _measure_method(method, quick)
+    return rows
+
+
+def _by_size(title: str, rows: list[Row], cell: str) -> Table:
+    methods = distinct(rows, "method")
+    cells = {(row["bytes"], row["method"]): cell.format(**row) for row in rows}
+    return Table(
+        (title, *methods),
+        [
+            (format_size(size), *(cells.get((size, method), "") for method in methods))
+            for size in distinct(rows, "bytes")
+        ],
+    )
+
+
+def tables(rows: list[Row]) -> Iterator[Table]:
+    for operation, title in OPERATIONS.items():
+        yield _by_size(f"{title}: instructions", select(rows, operation=operation), "{instructions:,}")
+
+    unmaps = select(rows, operation="unmap")
+    yield _by_size("Unmap: commands, table reads", unmaps, "{commands}, {table_reads}")
+    buffers = [row for row in unmaps if row["contiguous_runs"]]
+    yield _by_size("Physically contiguous runs", buffers, "{contiguous_runs:,}")
+    (trivial,) = select(rows, operation="ioctl")
+    yield Table(("For comparison", "instructions"), [("a trivial ioctl", trivial["instructions"])])
+
+
+def plots(rows: list[Row]) -> Iterator[Plot]:
+    for operation, title in OPERATIONS.items():
+        points = {
+            method: [
+                (row["bytes"], row["instructions"])
+                for row in select(rows, operation=operation, method=method)
+            ]
+            for method in METHODS
+        }
+        yield Lines(f"map-{operation}", title, "guest instructions", points, logarithmic=True)
