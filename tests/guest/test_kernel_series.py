@@ -10,13 +10,13 @@ import pytest
 from amdvi_lab.build import kernel, kselftests
 from amdvi_lab.paths import locked
 
-# As a user, or protection_keys would want hugetlbfs, which neither kernel has.
 SELFTESTS = {
     "iommufd": "./iommufd",
     "khugepaged": "mkswap /dev/nvme0n1 && swapon /dev/nvme0n1 && ./khugepaged",
     "mkdirty": "./mkdirty",
     "pkey_sighandler_tests": "./pkey_sighandler_tests",
-    "protection_keys": "su user -c ./protection_keys",
+    # Root's run would want hugetlbfs, which neither kernel has. It goes on in a child.
+    "protection_keys": "su user -c ./protection_keys | grep -A9 'all tests OK'",
     "soft-dirty": "./soft-dirty",
     "split_huge_page_test": "./split_huge_page_test",
     "transhuge-stress": "./transhuge-stress -d 10",

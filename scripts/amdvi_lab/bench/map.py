@@ -73,7 +73,9 @@ def _by_size(title: str, rows: list[Row], cell: str) -> Table:
 
 def tables(rows: list[Row]) -> Iterator[Table]:
     for operation, title in OPERATIONS.items():
-        yield _by_size(f"{title}: instructions", select(rows, operation=operation), "{instructions:,}")
+        yield _by_size(
+            f"{title}: instructions", select(rows, operation=operation), "{instructions:,}"
+        )
 
     unmaps = select(rows, operation="unmap")
     yield _by_size("Unmap: commands, table reads", unmaps, "{commands}, {table_reads}")
