@@ -13,33 +13,39 @@ uapi = '../guest-kernel/src/include/uapi'
 
 libmorsel = library('morsel',
                     'libmorsel/device.c', 'libmorsel/domain.c', 'libmorsel/error.c',
-                    'libmorsel/iommufd.c', 'libmorsel/morsel.c', 'libmorsel/pci.c',
-                    'libmorsel/ranges.c', 'libmorsel/type1.c',
+                    'libmorsel/iommufd.c', 'libmorsel/morsel.c', 'libmorsel/passing.c',
+                    'libmorsel/pci.c', 'libmorsel/ranges.c', 'libmorsel/type1.c',
                     include_directories: ['libmorsel/include', uapi],
                     install: true)
 install_headers('libmorsel/include/morsel.h')
 install_headers(uapi / 'linux/morsel.h', subdir: 'linux')
 
 driver_sources = []
-foreach name : ['accel', 'counter', 'memory', 'probe']
+foreach name : ['accel', 'counter', 'forwarder', 'igb', 'memory', 'nvme', 'nvme-rings', 'pool',
+                'probe']
   driver_sources += 'drivers' / name + '.c'
 endforeach
 drivers = declare_dependency(
   link_with: [libmorsel,
-              static_library('drivers', driver_sources,
+              static_library('drivers', driver_sources, 'server/client.c',
                              include_directories: ['libmorsel/include', '../hw'])],
-  include_directories: ['libmorsel/include', 'drivers', 'tools', '../hw', uapi])
+  include_directories: ['libmorsel/include', 'drivers', 'server', 'tools', '../hw', uapi])
 
 executable('init', 'agent/channel.c', 'agent/command.c', 'agent/init.c', install: true)
-executable('iommu-stat', 'tools/iommu-stat.c', dependencies: drivers, install: true)
-executable('time-reads', 'tools/time-reads.c', install: true)
-executable('morsel-demo', 'tools/morsel-demo.c', dependencies: drivers, install: true)
-executable('bench-map', 'bench/map.c', dependencies: drivers, install: true)
+foreach name : ['igb-forward', 'iommu-stat', 'morsel-demo', 'morsel-pipeline', 'nvme-client',
+                'time-reads']
+  executable(name, 'tools' / name + '.c', dependencies: drivers, install: true)
+endforeach
+foreach name : ['forward', 'iotlb-size', 'map', 'nvme']
+  executable('bench-' + name, 'bench' / name + '.c', dependencies: drivers, install: true)
+endforeach
+executable('nvme-server', 'server/buffer.c', 'server/connection.c', 'server/main.c',
+           dependencies: drivers, install: true)
 
 checks = static_library('checks', 'selftests/selftest.c', dependencies: drivers)
 selftests = []
 foreach name : ['accel', 'demand', 'dma', 'evict', 'fail-nth', 'iommufd', 'large', 'library',
-                'main', 'mount', 'object', 'revoke', 'states', 'type1', 'uses']
+                'main', 'mount', 'nvme', 'object', 'revoke', 'server', 'states', 'type1', 'uses']
   selftests += 'selftests' / name + '.c'
 endforeach
 executable('morsel-selftest', selftests, link_with: checks, dependencies: drivers, install: true)

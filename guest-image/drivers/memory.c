@@ -86,23 +86,40 @@ static int open_morsel(struct dma_memory *memory, size_t size)
 	return result;
 }
 
+static void unmap_all(struct dma_memory *memory)
+{
+	while (memory->mappings)
+		morsel_unmap(memory->domain, memory->iova + --memory->mappings * PAGE);
+}
+
+/* AMD's tables have a page size for each power of two, and VFIO uses them all. */
+static int map_page_by_page(struct dma_memory *memory)
+{
+	unmap_all(memory);
+	for (size_t at = 0; at < memory->size; at += PAGE, memory->mappings++) {
+		if (morsel_map_buffer_at(memory->domain, memory->bytes + at, PAGE,
+					 MORSEL_READ_WRITE, memory->iova + at))
+			return -1;
+	}
+	return 0;
+}
+
 int dma_memory_open(struct dma_memory *memory, struct morsel_domain *domain,
 		    enum memory_kind kind, size_t size)
 {
 	*memory = (struct dma_memory) { .domain = domain };
-	if (kind == MEMORY_MORSEL ? !open_morsel(memory, size) :
-				    !open_pages(memory, size, kind == MEMORY_2M))
+	memory->mappings = kind == MEMORY_MORSEL ? !open_morsel(memory, size) :
+						   !open_pages(memory, size, kind == MEMORY_2M);
+	if (memory->mappings && (kind != MEMORY_4K || !map_page_by_page(memory)))
 		return 0;
 
-	memory->iova = 0;
 	dma_memory_close(memory);
 	return -1;
 }
 
 void dma_memory_close(struct dma_memory *memory)
 {
-	if (memory->iova)
-		morsel_unmap(memory->domain, memory->iova);
+	unmap_all(memory);
 	if (memory->bytes)
 		munmap(memory->bytes, memory->size);
 	*memory = (struct dma_memory) { };

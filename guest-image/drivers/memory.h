@@ -7,19 +7,25 @@
 
 #include <morsel.h>
 
-enum memory_kind { MEMORY_4K, MEMORY_2M, MEMORY_MORSEL };
+enum memory_kind {
+	MEMORY_4K,	/* to the IOMMU too, even where frames are contiguous */
+	MEMORY_2M,	/* transparent huge pages, which need no root */
+	MEMORY_MORSEL,
+	MEMORY_ANY,	/* ordinary pages, which VFIO maps as it likes */
+};
 
 struct dma_memory {
 	struct morsel_domain *domain;
 	char *bytes;
 	size_t size;	/* of the process's mapping */
 	uint64_t iova;
+	size_t mappings;	/* in the domain: one, or one for each page */
 };
 
 /* From "4k", "2m" or "morsel". These fail as libmorsel's functions do. */
 int memory_kind_named(const char *name);
 
-/* Zeroed and present. MEMORY_2M takes transparent huge pages, which need no root. */
+/* Zeroed and present */
 int dma_memory_open(struct dma_memory *memory, struct morsel_domain *domain,
 		    enum memory_kind kind, size_t size);
 void dma_memory_close(struct dma_memory *memory);

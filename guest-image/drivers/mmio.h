@@ -16,6 +16,16 @@ static inline void mmio_write8(void *bar, size_t offset, uint8_t value)
 	__atomic_store_n((uint8_t *)bar + offset, value, __ATOMIC_RELEASE);
 }
 
+static inline uint32_t mmio_read32(void *bar, size_t offset)
+{
+	return __atomic_load_n((uint32_t *)((char *)bar + offset), __ATOMIC_ACQUIRE);
+}
+
+static inline void mmio_write32(void *bar, size_t offset, uint32_t value)
+{
+	__atomic_store_n((uint32_t *)((char *)bar + offset), value, __ATOMIC_RELEASE);
+}
+
 static inline uint64_t mmio_read64(void *bar, size_t offset)
 {
 	return __atomic_load_n((uint64_t *)((char *)bar + offset), __ATOMIC_ACQUIRE);

@@ -4,10 +4,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <linux/morsel.h>
@@ -258,63 +256,14 @@ int morsel_unmount(const struct morsel *morsel, void *address)
 	return 0;
 }
 
-/* One byte of data, with room for one descriptor */
-struct parcel {
-	_Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof(int))];
-	struct msghdr message;
-	struct iovec vector;
-	char byte;
-};
-
-static void init_parcel(struct parcel *parcel)
-{
-	*parcel = (struct parcel) {
-		.message = {
-			.msg_iov = &parcel->vector,
-			.msg_iovlen = 1,
-			.msg_control = parcel->control,
-			.msg_controllen = sizeof(parcel->control),
-		},
-		.vector = { &parcel->byte, 1 },
-	};
-}
-
 int morsel_send(int socket, const struct morsel *morsel)
 {
-	struct cmsghdr *header;
-	struct parcel parcel;
-
-	init_parcel(&parcel);
-	header = CMSG_FIRSTHDR(&parcel.message);
-	header->cmsg_level = SOL_SOCKET;
-	header->cmsg_type = SCM_RIGHTS;
-	header->cmsg_len = sizeof(parcel.control);
-	memcpy(CMSG_DATA(header), &morsel->fd, sizeof(int));
-
-	if (TEMP_FAILURE_RETRY(sendmsg(socket, &parcel.message, MSG_NOSIGNAL)) < 0)
-		return morsel_fail(errno, "cannot send the morsel");
-	return 0;
+	return morsel_send_fd(socket, morsel->fd);
 }
 
 struct morsel *morsel_receive(int socket)
 {
-	struct cmsghdr *header;
-	struct parcel parcel;
-	ssize_t size;
-	int fd;
+	int fd = morsel_receive_fd(socket);
 
-	init_parcel(&parcel);
-	size = TEMP_FAILURE_RETRY(recvmsg(socket, &parcel.message, MSG_CMSG_CLOEXEC));
-	if (size <= 0) {
-		morsel_fail(size ? errno : ECONNRESET, "cannot receive a morsel");
-		return NULL;
-	}
-
-	header = CMSG_FIRSTHDR(&parcel.message);
-	if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS) {
-		morsel_fail(EBADMSG, "the message holds no descriptor");
-		return NULL;
-	}
-	memcpy(&fd, CMSG_DATA(header), sizeof(fd));
-	return adopt(fd);
+	return fd < 0 ? NULL : adopt(fd);
 }

@@ -62,14 +62,27 @@ static void read_link(const char *address, const char *link, char name[DRIVER_NA
 	snprintf(name, DRIVER_NAME_SIZE, "%.*s", DRIVER_NAME_SIZE - 1, basename(target));
 }
 
-int morsel_pci_group(const char *address)
+int morsel_device_class(const char *address)
 {
-	char path[PATH_MAX], group[DRIVER_NAME_SIZE];
+	char directory[sizeof(DEVICES) + MORSEL_ADDRESS_SIZE];
+	unsigned int class = UINT_MAX;
 
-	snprintf(path, sizeof(path), DEVICES "/%s/vendor", address);
-	if (strchr(address, '/') || access(path, F_OK))
+	if (!strchr(address, '/') && strlen(address) < MORSEL_ADDRESS_SIZE) {
+		snprintf(directory, sizeof(directory), DEVICES "/%s", address);
+		class = read_id(directory, "class");
+	}
+	if (class == UINT_MAX)
 		return morsel_fail(ENODEV, "'%s' is no PCI device (the form is 0000:00:05.0)",
 				   address);
+	return class;
+}
+
+int morsel_pci_group(const char *address)
+{
+	char group[DRIVER_NAME_SIZE];
+
+	if (morsel_device_class(address) < 0)
+		return -1;
 
 	read_link(address, "iommu_group", group);
 	if (!*group)

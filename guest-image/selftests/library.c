@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* What libmorsel adds to the kernel's calls, on AMD host tables. */
+#include <sys/ptrace.h>
+
 #include "selftest.h"
 
 TEST(library_chooses_the_lowest_iova_that_fits)
@@ -57,4 +59,22 @@ TEST(library_refuses_flags_that_it_does_not_know)
 	CHECK_NULL(morsel_create_with(1, 8), EINVAL);
 	CHECK_NULL(morsel_device_open(morsel_domain_open(), "0000:00:05.0", 2), EINVAL);
 	CHECK_ERRNO(morsel_evict(morsel_create(1), 0, PAGE, 2), EINVAL);
+}
+
+TEST_EACH_ORDER(map_and_unmap_are_one_system_call_each)
+{
+	struct filled filled = make_filled(order);
+	struct bench bench = make_bench();
+	pid_t child = must_fork();
+	int status, stops = 0;
+
+	if (!child) {
+		CHECK(!morsel_unmap(bench.domain, must_map(&bench, filled.morsel, MORSEL_READ)));
+		CHECK(!ptrace(PTRACE_TRACEME, 0, NULL, NULL) && !kill(getpid(), SIGSTOP));
+		_exit(morsel_unmap(bench.domain, must_map(&bench, filled.morsel, MORSEL_READ)));
+	}
+	for (; waitpid(child, &status, 0) == child && WIFSTOPPED(status); stops++)
+		CHECK(!ptrace(PTRACE_SYSCALL, child, NULL, NULL));
+	/* The signal, the way into and out of each call, and the way into the exit */
+	CHECK(!status && stops == 1 + 2 * 2 + 1);
 }

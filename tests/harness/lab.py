@@ -11,10 +11,15 @@ from amdvi_lab.paths import CHECKOUT
 LAB = CHECKOUT / "scripts/amdvi-lab"
 
 
-def lab(*arguments, stdin=b"", env=None, **options):
+def lab(*arguments, stdin=b"", env=None, timeout=120, **options):
     environment = os.environ | (env or {})
     return subprocess.run(
-        [LAB, *arguments], input=stdin, capture_output=True, env=environment, timeout=120, **options
+        [LAB, *arguments],
+        input=stdin,
+        capture_output=True,
+        env=environment,
+        timeout=timeout,
+        **options,
     )
 
 

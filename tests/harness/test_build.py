@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The cache: patched trees, results, and what happens when a build does not finish."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -171,21 +170,3 @@ def test_doctor(tmp_path):
     result = lab("doctor", env={"PATH": str(tmp_path)})
     assert result.returncode == 1
     assert b"problem  missing program flex (Debian: flex)" in result.stdout
-
-
-@pytest.mark.long
-def test_bench_translate_reports_every_setup():
-    rows = json.loads(lab("bench", "translate", "--quick", "--json").stdout)
-    reads = {
-        (r["iommu"], r["block_bytes"]) for r in rows if r["kind"] == "read" and r["mb_per_s"] > 0
-    }
-    assert reads == {(i, b) for i in ("shared", "stock", "intel", "none") for b in (4096, 1 << 20)}
-    assert [r["cached_entries"] for r in rows if r["kind"] == "invalidation"] == [100, 100_000]
-    observers = {r["observer"] for r in rows if r.get("iommu") == "shared" and r["cost"] > 0}
-    assert observers == {"-", "invalidations", "trace", "full-trace", "check"}
-
-
-@pytest.mark.long
-def test_bench_stats_reports_both_sizes():
-    rows = json.loads(lab("bench", "stats", "--quick", "--json").stdout)
-    assert [row["records"] for row in rows if row["peak_mib"] > 0] == [100_000, 1_000_000]

@@ -101,6 +101,10 @@ int morsel_unmount(const struct morsel *morsel, void *address);
 int morsel_send(int socket, const struct morsel *morsel);
 struct morsel *morsel_receive(int socket);
 
+/* The same for any descriptor. The second returns it. */
+int morsel_send_fd(int socket, int fd);
+int morsel_receive_fd(int socket);
+
 /* Domains: an I/O address space, and the devices that share it */
 
 struct morsel_domain;
@@ -139,6 +143,9 @@ int morsel_domain_set_address_bits(struct morsel_domain *domain, unsigned int bi
 /* The @index-th PCI device with these IDs, from 0, in address order. */
 int morsel_find_device(uint16_t vendor, uint16_t device, unsigned int index,
 		       char address[MORSEL_ADDRESS_SIZE]);
+
+/* Its PCI class, such as 0x010802 for NVMe: to look at before it is taken. */
+int morsel_device_class(const char *address);
 
 enum {
 	/* Take it from its kernel driver. Without this, that is EBUSY. */

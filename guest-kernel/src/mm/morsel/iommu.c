@@ -229,8 +229,8 @@ bool morsel_devices_can_fault(struct morsel *morsel)
 	return true;
 }
 
-static void for_each_mount(struct morsel *morsel, u64 start, u64 end,
-			   void (*fn)(struct iommu_domain *, unsigned long, size_t))
+static void visit_mounts(struct morsel *morsel, u64 start, u64 end,
+			 void (*fn)(struct iommu_domain *, unsigned long, size_t))
 {
 	struct domain_mount *mount;
 
@@ -247,15 +247,15 @@ static void mark_edit(struct iommu_domain *domain, unsigned long iova, size_t si
 
 void morsel_domains_added(struct morsel *morsel, u64 start, u64 end)
 {
-	for_each_mount(morsel, start, end, iommu_sync_shared_table);
+	visit_mounts(morsel, start, end, iommu_sync_shared_table);
 }
 
 void morsel_domains_will_lose(struct morsel *morsel, u64 start, u64 end)
 {
-	for_each_mount(morsel, start, end, mark_edit);
+	visit_mounts(morsel, start, end, mark_edit);
 }
 
 void morsel_flush_domains(struct morsel *morsel, u64 start, u64 end)
 {
-	for_each_mount(morsel, start, end, iommu_flush_shared_table);
+	visit_mounts(morsel, start, end, iommu_flush_shared_table);
 }

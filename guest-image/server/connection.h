@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* Serving one client. */
+#ifndef CONNECTION_H
+#define CONNECTION_H
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "nvme.h"
+
+LIST_HEAD(connection_list, connection);
+
+struct server {
+	pthread_mutex_t lock;	/* for the domain, the making of queues, and the next two */
+	struct connection_list connections;
+	pthread_cond_t one_ended;
+	struct nvme nvme;
+	uint64_t max_length;
+	bool uses_shm;
+	bool skips_transfers;
+	_Atomic bool is_stopping;
+};
+
+/* Gives the client a queue and a thread, or the reason why not. It owns @socket. */
+void serve_connection(struct server *server, int socket);
+
+/* Hangs up on each client, and waits until its read is over and its queue closed. */
+void end_connections(struct server *server);
+
+#endif

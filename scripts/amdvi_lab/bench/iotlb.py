@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A forwarder against a small IOTLB, after table 5.1 of Huber's thesis; and finding its size."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from amdvi_lab.bench.plots import Lines, Plot
+from amdvi_lab.bench.rows import Row, rows_from, select
+from amdvi_lab.messages import say
+from amdvi_lab.trace.tables import Table
+from amdvi_lab.vm import Vm, VmConfig
+
+IOTLB_ENTRIES = 64
+POOLS = ("4k", "2m", "morsel")
+RING_ENTRIES = (512, 256, 128)
+BUFFER_BYTES = (4096, 2048, 1024, 512, 256)
+PACKETS, QUICK_PACKETS = 16384, 2048
+PROBED_SIZES = (32, 64, 512)
+
+BATCH, DESCRIPTOR_BYTES, PAGE = 32, 16, 4096
+
+
+def cabled_ports() -> list[str]:
+    """Not in neighbouring slots, where their virtual functions would overlap."""
+    arguments = []
+    for slot in "9b":
+        arguments += ["-netdev", f"hubport,id=port{slot},hubid=0"]
+        arguments += ["-device", f"igb,addr={slot}.0,netdev=port{slot},romfile="]
+    return arguments
+
+
+def _estimated_pages(entries: int, buffer_bytes: int) -> int:
+    """Huber's equation 5.1, for pages of 4 KiB."""
+    return 2 * ((entries + 2 * BATCH) * buffer_bytes + 2 * entries * DESCRIPTOR_BYTES) // PAGE
+
+
+def _per_packet(row: Row) -> Row:
+    totals = {"misses": "misses", "table_reads": "table_reads", "instructions": "nanoseconds"}
+    shares = {f"{name}_per_packet": row.pop(key) / row["packets"] for name, key in totals.items()}
+    return row | {name: round(share, 4) for name, share in shares.items()}
+
+
+def sweep(packets: int) -> Iterator[Row]:
+    properties = [f"iotlb-entries={IOTLB_ENTRIES}"]
+    with Vm(VmConfig(icount=True, properties=properties, qemu_args=cabled_ports())) as vm:
+        for pool in POOLS:
+            say(f"forwarding from a pool in {pool}")
+            for shape in product(RING_ENTRIES, BUFFER_BYTES):
+                (row,) = rows_from(vm, "bench-forward", pool, *shape, packets)
+                facts = {
+                    "iotlb_entries": IOTLB_ENTRIES,
+                    "estimated_pages": _estimated_pages(*shape),
+                }
+                yield {"kind": "sweep"} | facts | _per_packet(row)
+
+
+def probe(entries: int) -> Row:
+    say(f"probing an IOTLB of {entries} entries")
+    with Vm(VmConfig(icount=True, properties=[f"iotlb-entries={entries}"])) as vm:
+        (row,) = rows_from(vm, "bench-iotlb-size")
+    return {"kind": "probe", "iotlb_entries": entries} | row
+
+
+def measure(quick: bool) -> list[Row]:
+    return [*sweep(QUICK_PACKETS if quick else PACKETS), *map(probe, PROBED_SIZES)]
+
+
+def tables(rows: list[Row]) -> Iterator[Table]:
+    lines = []
+    for small in sorted(select(rows, pool="4k"), key=lambda row: row["pages"]):
+        alike = select(rows, entries=small["entries"], buffer_bytes=small["buffer_bytes"])
+        lines.append(
+            (
+                f"{small['entries']} of {small['buffer_bytes']} bytes",
+                *(small["pages"], small["estimated_pages"]),
+                *(f"{row['misses_per_packet']:.3f}" for row in alike),
+                f"{small['table_reads_per_packet']:.3f}",
+                round(small["instructions_per_packet"]),
+            )
+        )
+    title = f"For a packet, with {IOTLB_ENTRIES} entries"
+    misses = (f"misses, {pool}" for pool in POOLS)
+    heading = title, "4 KiB pages", "estimated", *misses, "table reads, 4k", "instructions"
+    yield Table(heading, lines)
+
+    probes = [(r["iotlb_entries"], r["inferred_entries"]) for r in select(rows, kind="probe")]
+    yield Table(("Entries of the IOTLB", "inferred"), probes)
+
+
+def plots(rows: list[Row]) -> Iterator[Plot]:
+    pages = {(row["entries"], row["buffer_bytes"]): row["pages"] for row in select(rows, pool="4k")}
+    points = {
+        pool: [
+            (pages[row["entries"], row["buffer_bytes"]], row["misses_per_packet"])
+            for row in select(rows, pool=pool)
+        ]
+        for pool in POOLS
+    }
+    title = f"Forwarding with an IOTLB of {IOTLB_ENTRIES} entries"
+    yield Lines("iotlb", title, "misses for each packet", points, across="4 KiB pages touched")

@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""`amdvi-lab bench`. Nothing here is timed: instructions and misses are exact."""
+
+import json
+
+import pytest
+
+from amdvi_lab.bench import iotlb
+from amdvi_lab.bench.map import DEVICE
+from amdvi_lab.bench.rows import rows_from, select, summarise
+from amdvi_lab.errors import LabError
+from amdvi_lab.vm.config import CPU
+from lab import error_line, lab
+
+MIB, GIB = 1 << 20, 1 << 30
+
+
+def bench(name, folder):
+    """The rows, once their table and plots have been seen to come out."""
+    result = lab("bench", name, "--quick", "--out", folder, timeout=1800)
+    assert result.returncode == 0, result.stderr.decode()
+    assert CPU in result.stdout.decode()
+    assert {path.read_bytes()[:4] for path in folder.glob(f"{name}*.png")} == {b"\x89PNG"}
+    rows = json.loads((folder / f"{name}.json").read_text())
+    assert {(row["format"], row["cpu"]) for row in rows} == {(1, CPU)}
+    return rows
+
+
+def instructions(rows, **which):
+    (row,) = select(rows, **which)
+    return row["instructions"]
+
+
+def assert_repeats(first, second):
+    counts = [row["instructions"] for row in first]
+    assert [row["instructions"] for row in second] == pytest.approx(counts, rel=0.01)
+
+
+def test_summary_is_a_real_trial_with_the_median_time():
+    trials = [{"nanoseconds": ns, "commands": ns // 10} for ns in (130, 100, 900, 110)]
+    summary = {"instructions": 110, "commands": 11, "spread": 7.2727, "trials": 4}
+    assert summarise(trials) == summary
+
+
+def test_folder_that_cannot_be_made_is_refused_before_measuring(tmp_path):
+    (tmp_path / "file").touch()
+    result = lab("bench", "map", "--out", tmp_path / "file/plots")
+    assert "--out: cannot make" in error_line(result, 2)
+
+
+def test_failure_in_the_guest_is_reported_in_its_words(vm):
+    with pytest.raises(LabError, match="failed in the guest") as caught:
+        rows_from(vm, "bench-map", DEVICE, "vfio", 4097)
+    assert "not a whole number of pages" in caught.value.detail
+
+
+@pytest.mark.parametrize(
+    ("method", "approach"), [("morsel", 1), ("morsel-guest", 2), ("morsel-mirror", 3)]
+)
+def test_unmap_sends_one_invalidation_and_one_wait_and_map_none(vm, method, approach):
+    rows = rows_from(vm, "bench-map", DEVICE, method, "2M", "8M")
+    sent = {(r["operation"], r["approach"], r["commands"], r["invalidations"]) for r in rows}
+    assert {line for line in sent if line[0] in ("map", "unmap")} == {
+        ("map", approach, 0, 0),
+        ("unmap", approach, 2, 1),
+    }
+
+
+def test_baselines_record_their_contiguity(vm):
+    small, huge = (
+        rows_from(vm, "bench-map", DEVICE, method, "8M")[0]["contiguous_runs"]
+        for method in ("vfio", "vfio-huge")
+    )
+    assert (1 <= small <= 2048, 1 <= huge <= 4) == (True, True)
+
+
+def test_profile_is_of_whole_system_calls():
+    rows = json.loads(lab("bench", "profile", "--json").stdout)
+    for operation in ("map", "unmap"):
+        functions = {row["function"] for row in select(rows, operation=operation)}
+        assert {"entry_SYSCALL_64", f"amd_iommu_{operation}_shared_table"} <= functions
+
+
+def test_forwarder_misses_once_its_pages_outnumber_the_entries(boot):
+    vm = boot(properties=["iotlb-entries=64"], qemu_args=iotlb.cabled_ports())
+
+    def run(*shape):
+        (row,) = rows_from(vm, "bench-forward", *shape, 1024)
+        return row["pages"] > 64, row["misses"] > 0
+
+    assert (run("4k", 256, 256), run("4k", 256, 512)) == ((False, False), (True, True))
+    assert (run("morsel", 256, 512), run("2m", 512, 4096)) == ((True, True), (False, False))
+
+
+@pytest.mark.parametrize(("entries", "replacement"), [(0, "lru"), (48, "fifo"), (100, "random")])
+def test_probe_finds_a_size_that_it_was_not_told(boot, entries, replacement):
+    vm = boot(properties=[f"iotlb-entries={entries}", f"iotlb-replacement={replacement}"])
+    assert rows_from(vm, "bench-iotlb-size")[0]["inferred_entries"] == entries
+
+
+@pytest.mark.long
+def test_map_repeats_and_morsels_do_not_grow(tmp_path):
+    rows = bench("map", tmp_path)
+    assert_repeats(rows, bench("map", tmp_path))
+    for operation in ("map", "unmap"):
+        ours = instructions(rows, operation=operation, method="morsel", bytes=GIB)
+        assert ours <= 1.25 * instructions(
+            rows, operation=operation, method="morsel", bytes=2 * MIB
+        )
+        assert 1000 * ours <= instructions(rows, operation=operation, method="vfio", bytes=GIB)
+
+
+@pytest.mark.long
+def test_nvme_repeats_without_transfer(tmp_path):
+    rows = bench("nvme", tmp_path)
+    assert_repeats(select(rows, transfer=False), select(bench("nvme", tmp_path), transfer=False))
+    assert len(rows) == 16
+    assert all(bool(row["table_reads"]) == row["transfer"] for row in rows)
+
+
+@pytest.mark.long
+def test_iotlb_has_its_knee_at_64_pages(tmp_path):
+    rows = bench("iotlb", tmp_path)
+    sweep = select(rows, kind="sweep")
+    assert len(sweep) == 45
+    assert all((row["misses_per_packet"] > 0) == (row["pages"] > 64) for row in sweep)
+    assert not any(row["misses_per_packet"] for row in select(sweep, pool="2m"))
+    assert [row["inferred_entries"] for row in select(rows, kind="probe")] == [32, 64, 512]
+
+
+@pytest.mark.long
+def test_translate_reports_every_setup(tmp_path):
+    rows = bench("translate", tmp_path)
+    reads = {(r["iommu"], r["block_bytes"]) for r in select(rows, kind="read") if r["mb_per_s"] > 0}
+    assert reads == {(i, b) for i in ("shared", "stock", "intel", "none") for b in (4096, MIB)}
+    assert [r["cached_entries"] for r in select(rows, kind="invalidation")] == [100, 100_000]
+    observers = {r["observer"] for r in select(rows, iommu="shared") if r["cost"] > 0}
+    assert observers == {"-", "invalidations", "trace", "full-trace", "check"}
+
+
+@pytest.mark.long
+def test_stats_reports_both_sizes(tmp_path):
+    rows = bench("stats", tmp_path)
+    assert [row["records"] for row in rows if row["peak_mib"] > 0] == [100_000, 1_000_000]
