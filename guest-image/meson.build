@@ -44,7 +44,7 @@ executable('nvme-server', 'server/buffer.c', 'server/connection.c', 'server/main
 
 checks = static_library('checks', 'selftests/selftest.c', dependencies: drivers)
 selftests = []
-foreach name : ['accel', 'demand', 'dma', 'evict', 'fail-nth', 'iommufd', 'large', 'library',
+foreach name : ['accel', 'demand', 'dma', 'edu', 'evict', 'fail-nth', 'iommufd', 'large', 'library',
                 'main', 'mount', 'nvme', 'object', 'revoke', 'server', 'states', 'type1', 'uses']
   selftests += 'selftests' / name + '.c'
 endforeach

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* scripts/amdvi_lab/agent.py is the other end. Both come from one checkout. */
+/* scripts/amdvi_lab/vm/agent.py is the other end. Both come from one checkout. */
 enum frame_type {
 	/* From the host */
 	FRAME_EXEC = 1,		/* struct exec_request */
@@ -19,6 +19,8 @@ enum frame_type {
 	FRAME_STDERR,
 	FRAME_STDIN_TAKEN,	/* uint32_t: the host may send so many more */
 	FRAME_EXIT,		/* uint32_t: the status, as a shell gives it */
+	/* From the host, before any command */
+	FRAME_WAKE,		/* struct wake_request; answered with FRAME_READY */
 };
 
 #define STDIN_WINDOW	(128 * 1024)
@@ -36,7 +38,15 @@ struct exec_request {
 	char arguments[];	/* each ends in a NUL */
 };
 
+struct wake_request {
+	uint64_t time_ns;
+	uint8_t seed[32];
+	bool renew;		/* Use those two: this guest has twins. */
+	bool mount_share;
+};
+
 /* init.c */
+void wake(const struct wake_request *request);
 _Noreturn void die(const char *what);
 
 /* channel.c */

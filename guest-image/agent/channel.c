@@ -77,7 +77,7 @@ static void read_fully(void *data, size_t size)
 
 void channel_read(struct frame *frame)
 {
-	static char payload[MAX_PAYLOAD];
+	static _Alignas(uint64_t) char payload[MAX_PAYLOAD];
 
 	read_fully(frame, HEADER_SIZE);
 	if (frame->size > sizeof(payload)) {

@@ -118,6 +118,8 @@ static void handle_frame(void)
 		/* Anything else was meant for a command that has ended. */
 		if (frame.type == FRAME_EXEC)
 			start(&frame);
+		else if (frame.type == FRAME_WAKE)
+			wake((struct wake_request *)frame.payload);
 	} else if (frame.type == FRAME_RESIZE) {
 		ioctl(command.fds[STDOUT_FILENO], TIOCSWINSZ, frame.payload);
 	} else if (frame.type == FRAME_STDIN &&

@@ -6,11 +6,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/reboot.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
+
+#include <linux/random.h>
 
 #include "agent.h"
 
@@ -64,6 +68,44 @@ static void load_modules(void)
 	globfree(&found);
 }
 
+static void mount_share(void)
+{
+	if (mount("share", "/share", "9p", 0, "trans=virtio,version=9p2000.L,msize=512000"))
+		die("cannot mount /share");
+}
+
+static void reseed(const uint8_t *seed, size_t size)
+{
+	struct rand_pool_info *entropy = malloc(sizeof(*entropy) + size);
+	int fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
+
+	if (!entropy)
+		die("cannot allocate a seed");
+	*entropy = (struct rand_pool_info) { 8 * size, size };
+	memcpy(entropy->buf, seed, size);
+	/* Without the second, the old key would serve for another minute. */
+	if (ioctl(fd, RNDADDENTROPY, entropy) || ioctl(fd, RNDRESEEDCRNG))
+		die("cannot seed the random number generator");
+	close(fd);
+	free(entropy);
+}
+
+void wake(const struct wake_request *request)
+{
+	const struct timespec now = {
+		request->time_ns / 1000000000, request->time_ns % 1000000000
+	};
+
+	if (request->renew) {
+		if (clock_settime(CLOCK_REALTIME, &now))
+			die("cannot set the clock");
+		reseed(request->seed, sizeof(request->seed));
+	}
+	if (request->mount_share)
+		mount_share();
+	channel_write(FRAME_READY, NULL, 0);
+}
+
 /* The kernel hands us the words of its command line that it does not know. */
 static bool was_asked(const char *variable)
 {
@@ -85,9 +127,8 @@ int main(void)
 	setenv("HOME", "/root", 1);
 	setenv("TERM", "xterm", 1);
 
-	if (want_share && mount("share", "/share", "9p", 0,
-				"trans=virtio,version=9p2000.L,msize=512000"))
-		die("cannot mount /share");
+	if (want_share)
+		mount_share();
 
 	if (!want_agent) {
 		execl("/bin/sh", "sh", "-c", "setsid cttyhack sh; poweroff -f", NULL);

@@ -112,6 +112,7 @@ def _run(options: Options) -> int:
         check_grace=options.check_grace,
         inject=options.inject,
         icount=options.icount,
+        cold=options.cold,
         accel=options.accel,
         gdb_port=run.free_gdb_port() if options.gdb else None,
         vfio_user=options.vfio_user,
@@ -171,6 +172,7 @@ def _add_run_options(parser: Parser) -> None:
     add("--check-grace", type=_grace, metavar="SECONDS", help="for unmarked edits; default: 1")
     add("--inject", metavar="HOW:N", help="drop, narrow, delay or strip-pde the Nth invalidation")
     add("--icount", action="store_true", help="make time count instructions, repeatably")
+    add("--cold", action="store_true", help="boot, and neither use nor save a snapshot")
     add("--accel", choices=("tcg", "kvm"), default="tcg", help="default: tcg")
     add("--gdb", action="store_true", help="wait for gdb before the first instruction")
     add("--timeout", type=_seconds, metavar="SECONDS", help="for boot and command; exits 124")

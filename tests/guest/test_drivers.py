@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy
 import pytest
 
+from amdvi_lab.trace import Step
 from selftests import assert_no_morsel_is_left, cases, run_case
 
 MIB = 1 << 20
@@ -120,11 +121,16 @@ def test_time_out_stops_the_dma_before_the_buffer_is_unmapped(boot):
 
 
 def test_pipeline_hands_every_byte_from_one_device_to_the_other(boot):
-    vm = write_pattern(boot(vfio_user_accel=True))
+    vm = write_pattern(boot(vfio_user_accel=True, trace_translations=True))
     part = PATTERN[1024 : 1024 + 3 * MIB + 512]
     where = DRIVE, "1024", str(len(part))
     assert vm.run("morsel-pipeline", "--take", "--copy", *where).stdout == part
     assert int(vm.run("morsel-pipeline", "--take", *where).text, 16) == zlib.crc32(part)
+
+    # Bit 1 marks a mount entry; bits 61 and 62 let the device read and write.
+    mounts = [step for step in vm.trace() if isinstance(step, Step) and step.level == 3]
+    rights = {(step.device, step.entry >> 61) for step in mounts if step.entry & 0b10}
+    assert rights == {(0x18, 0b10), (0x40, 0b01)}
 
     refused = vm.run("morsel-pipeline", "--take", DRIVE, "1", "512", check=False)
     assert b"not in whole blocks" in refused.stderr

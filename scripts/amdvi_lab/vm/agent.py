@@ -5,6 +5,7 @@ import os
 import select
 import socket
 import struct
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -13,6 +14,7 @@ from amdvi_lab.errors import LostVm, UsageError
 
 HEADER = struct.Struct("<II")
 NUMBER = struct.Struct("<I")
+WAKE = struct.Struct("<Q32s??6x")
 STDIN_WINDOW = 128 * 1024
 MAX_PAYLOAD = 4 * 1024 * 1024
 CHUNK = 32 * 1024
@@ -28,6 +30,7 @@ class Frame(IntEnum):
     STDERR = 6
     STDIN_TAKEN = 7
     EXIT = 8
+    WAKE = 9
 
 
 @dataclass
@@ -84,6 +87,11 @@ class Agent:
         while not any(frame == Frame.READY for frame, _ in self._frames()):
             watch()
             self._exchange()
+
+    def wake(self, watch: Callable[[], None], *, renew: bool, mount_share: bool) -> None:
+        """`renew` gives a guest that was saved the time, and randomness of its own."""
+        self._send(Frame.WAKE, WAKE.pack(time.time_ns(), os.urandom(32), renew, mount_share))
+        self.wait_until_ready(watch)
 
     def run(self, argv: Sequence[str], streams: Streams, watch: Callable[[], None]) -> int:
         arguments = b"".join(os.fsencode(argument) + b"\0" for argument in argv)

@@ -63,6 +63,7 @@ class VmConfig:
     check_grace: float | None = None
     inject: str | None = None
     icount: bool = False
+    cold: bool = False
     accel: str = "tcg"
     gdb_port: int | None = None
     vfio_user: Sequence[Path] = ()
@@ -180,8 +181,10 @@ def _kernel_command_line(config: VmConfig, wiring: Wiring) -> str:
     # A busy host makes an emulated timer look broken.
     words += ["no_timer_check", "tsc=reliable"]
     words += ["nokaslr", "norandmaps"] if config.icount or config.gdb_port else []
-    words += ["amdvi_agent=1"] if wiring.agent_fd is not None else []
-    words += ["amdvi_share=1"] if config.share else []
+    if wiring.agent_fd is not None:
+        words += ["amdvi_agent=1"]
+    elif config.share:
+        words += ["amdvi_share=1"]
     return " ".join([*words, config.append]).strip()
 
 

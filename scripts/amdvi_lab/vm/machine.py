@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,14 +24,14 @@ from amdvi_lab.vm.accel import AccelServer
 from amdvi_lab.vm.agent import POLL_SECONDS, Agent, Streams
 from amdvi_lab.vm.config import DISK_BYTES, VmConfig, Wiring, command_line
 from amdvi_lab.vm.observer import Observer
-from amdvi_lab.vm.process import QemuProcess
+from amdvi_lab.vm.process import MigrationFailed, QemuProcess, QmpError
+from amdvi_lab.vm.snapshot import STREAM_OFFSET, Snapshot, can_be_saved
 
 if TYPE_CHECKING:
     from amdvi_lab.trace import Finding, Trace
 
 BOOT_SECONDS = 60
 PANIC_REPORT_SECONDS = 2
-MIGRATION_SECONDS = 120
 
 TRACE_FAILED = re.compile(r"cannot write the trace .*")
 SERVER_GONE = re.compile(r"server closed socket|failed to read header")
@@ -60,6 +61,7 @@ class Vm(Target):
         self._started: float | None = None
         self._ready = False
         self.is_running = False
+        self.was_restored = False  # from a snapshot, and not booted
         self._observer: Observer | None = None
         self.findings: list[Finding] = []
 
@@ -107,6 +109,48 @@ class Vm(Target):
         return self._scratch_file(build.artifact("initrd").read_bytes() + modules.archive(folder))
 
     def _boot(self) -> None:
+        self._wire()
+        snapshot = Snapshot(self.config, self._wiring.initrd) if can_be_saved(self.config) else None
+        self.was_restored = bool(snapshot and self._restore(snapshot))
+        if not self.was_restored:
+            self._start_qemu()
+            self._started = time.monotonic()
+            self._agent.wait_until_ready(self._watch_boot)
+            if snapshot:
+                self._save(snapshot)
+            if snapshot or self.config.share:
+                self._wake(renew=bool(snapshot))
+        self._ready = self.is_running = True
+
+    def _wake(self, *, renew: bool) -> None:
+        self._agent.wake(self._watch_boot, renew=renew, mount_share=bool(self.config.share))
+
+    def _restore(self, snapshot: Snapshot) -> bool:
+        if not (file := snapshot.open()):
+            return False
+        with file:
+            stream = f"file:/proc/self/fd/{file.fileno()},offset={STREAM_OFFSET}"
+            self._start_qemu("-incoming", stream, fds=[file.fileno()])
+        self._started = time.monotonic()
+        try:
+            self._wake(renew=True)
+        except LabError as error:
+            if isinstance(error, TimedOut) and self._timeout is not None:
+                raise
+            # If the fault is not the snapshot's, booting will meet it again.
+            snapshot.discard()
+            self._qemu.stop()
+            self._wire()
+            return False
+        return True
+
+    def _save(self, snapshot: Snapshot) -> None:
+        # While it runs, so that it runs when it is restored. Failing costs only the next boot.
+        with suppress(OSError, MigrationFailed, QmpError):
+            snapshot.save(partial(self._qemu.migrate, "migrate"))
+        self.qmp("cont")
+
+    def _wire(self) -> None:
         # We keep QEMU's end of the channel too, to hand it on when the VM moves.
         ours, theirs = map(self._resources.enter_context, socket.socketpair())
         self._agent = Agent(ours)
@@ -125,16 +169,11 @@ class Vm(Target):
         )
         if trace := self.config.trace or self._wiring.trace:
             self._observer = Observer(self.config, trace, self.qmp)
-        self._start_qemu()
 
-        self._started = time.monotonic()
-        self._agent.wait_until_ready(self._watch_boot)
-        self._ready = self.is_running = True
-
-    def _start_qemu(self, *more: str) -> None:
+    def _start_qemu(self, *more: str, fds: Sequence[int] = ()) -> None:
         self._qemu = self._resources.enter_context(closing(QemuProcess()))
         argv = command_line(self.config, replace(self._wiring, qmp_fd=self._qemu.qmp_fd))
-        self._qemu.start([*argv, *more], self._fds)
+        self._qemu.start([*argv, *more], [*self._fds, *fds])
 
     def _age(self) -> float:
         return time.monotonic() - (self._started or math.inf)
@@ -302,20 +341,11 @@ class Vm(Target):
     def save_and_restore(self) -> None:
         """Save the VM to a file, end QEMU, and go on from the file in a new QEMU."""
         with tempfile.TemporaryDirectory(prefix="amdvi-lab-") as directory:
-            address = {"transport": "file", "filename": f"{directory}/state", "offset": 0}
-            channels = [{"channel-type": "main", "addr": address}]
+            state = Path(directory, "state")
             self.qmp("stop")
-            self._migrate("migrate", channels)
+            self._qemu.migrate("migrate", state)
             self._qemu.stop()
             going_on = ["-global", "amd-iommu-shared.trace-append=on"] if self._observer else []
             self._start_qemu("-incoming", "defer", *going_on)
-            self._migrate("migrate-incoming", channels)
+            self._qemu.migrate("migrate-incoming", state)
         self.qmp("cont")
-
-    def _migrate(self, command: str, channels: object) -> None:
-        self.qmp(command, channels=channels)
-        deadline = time.monotonic() + MIGRATION_SECONDS
-        while (state := self.qmp("query-migrate")).get("status") != "completed":
-            if state.get("status") == "failed" or time.monotonic() > deadline:
-                raise LabError(f"{command} failed: {state.get('error-desc', 'it did not finish')}")
-            time.sleep(0.02)

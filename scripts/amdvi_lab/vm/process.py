@@ -3,8 +3,10 @@
 
 import socket
 import subprocess
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from amdvi_lab.errors import LabError, LostVm
@@ -15,10 +17,15 @@ if TYPE_CHECKING:
 
 QMP_SECONDS = 60
 EXIT_SECONDS = 5
+MIGRATION_SECONDS = 120
 
 
 class QmpError(LabError):
     """QEMU refused a command."""
+
+
+class MigrationFailed(LabError):
+    """QEMU could not save or load the VM."""
 
 
 class QemuProcess:
@@ -65,6 +72,19 @@ class QemuProcess:
             raise QmpError(str(error)) from None
         except (QMPError, OSError, EOFError) as error:
             raise LostVm(f"QEMU did not answer {command}", self.stderr.recent()) from error
+
+    def migrate(self, command: str, path: Path, offset: int = 0) -> None:
+        """`migrate` to a file, or `migrate-incoming` from one, and wait for the end."""
+        address = {"transport": "file", "filename": str(path), "offset": offset}
+        self.qmp("migrate-set-parameters", {"max-bandwidth": 1 << 40})
+        self.qmp(command, {"channels": [{"channel-type": "main", "addr": address}]})
+
+        deadline = time.monotonic() + MIGRATION_SECONDS
+        while (state := self.qmp("query-migrate")).get("status") != "completed":
+            if state.get("status") == "failed" or time.monotonic() > deadline:
+                reason = state.get("error-desc", "it did not finish")
+                raise MigrationFailed(f"{command} failed: {reason}")
+            time.sleep(0.01)
 
     def stop(self) -> None:
         """Politely first, so that QEMU completes the trace."""

@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Saved, booted guests, so that a run need not boot.
+
+A snapshot is a header and QEMU's migration stream. It is taken before /share is mounted or any
+command has run, and is only a cache: whatever is wrong with one, the guest boots instead.
+"""
+
+import hashlib
+import mmap
+import os
+import struct
+import tempfile
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+from amdvi_lab.paths import cache_root
+from amdvi_lab.vm.config import VmConfig, Wiring, command_line
+
+HEADER = struct.Struct("<32sI")  # the key, and the stream's CRC-32
+STREAM_OFFSET = 4096
+KEPT = 8
+ABANDONED_SECONDS = 3600
+
+# The model's properties that watch or count from the boot on
+FROM_BOOT = ("trace", "check", "inject")
+
+
+def can_be_saved(config: VmConfig) -> bool:
+    watched = config.trace or config.check or config.inject or config.icount or config.gdb_port
+    # We cannot know the state of what lies outside QEMU.
+    outside = config.vfio_user or config.vfio_user_accel or config.qemu_args
+    return not (
+        config.cold
+        or watched
+        or outside
+        or any(setting.startswith(FROM_BOOT) for setting in config.properties)
+        # It does not migrate; and with KVM the state would depend on the host.
+        or config.iommu == "stock"
+        or config.accel != "tcg"
+    )
+
+
+def _key(config: VmConfig, initrd: Path | None) -> bytes:
+    """Our own artifacts count by their paths, which are hashes of their sources."""
+    config = replace(config, share=Path("/") if config.share else None)
+    digest = hashlib.sha256(repr(command_line(config, Wiring(agent_fd=0))).encode())
+    for path in filter(None, (config.kernel, initrd)):
+        digest.update(path.read_bytes())
+    return digest.digest()
+
+
+def _crc(file: BinaryIO) -> int:
+    with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ, offset=STREAM_OFFSET) as stream:
+        return zlib.crc32(stream)
+
+
+def folder() -> Path:
+    return cache_root() / "snapshots"
+
+
+def _prune() -> None:
+    by_use = sorted(folder().glob("*.state"), key=lambda path: path.stat().st_mtime)
+    partial = folder().glob("*.partial")
+    abandoned = [path for path in partial if time.time() - path.stat().st_mtime > ABANDONED_SECONDS]
+    for path in (*by_use[:-KEPT], *abandoned):
+        path.unlink(missing_ok=True)
+
+
+class Snapshot:
+    def __init__(self, config: VmConfig, initrd: Path | None) -> None:
+        self._key = _key(config, initrd)
+        self._path = folder() / f"{self._key.hex()[:16]}.state"
+
+    def open(self) -> BinaryIO | None:
+        """If there is a sound one. QEMU must read this very file, which another run may replace."""
+        try:
+            file = self._path.open("rb")
+        except OSError:
+            return None
+        with suppress(OSError, ValueError):
+            if file.read(HEADER.size) == HEADER.pack(self._key, _crc(file)):
+                os.utime(file.fileno())
+                return file
+        file.close()
+        return None
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+
+    def save(self, migrate: Callable[[Path, int], None]) -> None:
+        """`migrate` has QEMU write its stream to that file, from that offset."""
+        folder().mkdir(parents=True, exist_ok=True)
+        fd, name = tempfile.mkstemp(dir=folder(), suffix=".partial")
+        try:
+            with os.fdopen(fd, "r+b") as file:
+                migrate(Path(name), STREAM_OFFSET)
+                file.write(HEADER.pack(self._key, _crc(file)))
+            Path(name).rename(self._path)
+        finally:
+            Path(name).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            _prune()
