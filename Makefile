@@ -2,12 +2,13 @@
 
 LAB := scripts/amdvi-lab
 VENV := scripts/in-venv
+JOBS := logical
 
 # Through the environment, so that quotes and dollars in CMD reach the guest's shell as typed.
 unexport CMD
 export GUEST_COMMAND := $(value CMD)
 
-.PHONY: help run-vm test test-long lint fuzz bench
+.PHONY: help run-vm test test-long lint fuzz bench validate avocado
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -15,15 +16,15 @@ help: ## List the targets
 run-vm: ## Open a guest shell, or run CMD='...'; ARGS='...' are options of `amdvi-lab run`
 	@$(LAB) run $(ARGS) $(if $(GUEST_COMMAND),-- sh -c "$$GUEST_COMMAND")
 
-test: ## Run the tests; ARGS='...' are pytest's
+test: ## Run the tests in JOBS processes, or 0 for this one; ARGS='...' are pytest's
 	@ci/prepare
-	@$(VENV) pytest $(ARGS)
+	@$(VENV) pytest -n $(JOBS) $(ARGS)
 
 test-long: ## Run the tests that are too slow for CI
 	@ci/prepare
 	@$(VENV) pytest -m long $(ARGS)
 
-lint: ## Run ruff, mypy, shellcheck and both checkpatch scripts
+lint: ## Run ruff, mypy, shellcheck, actionlint and both checkpatch scripts
 	@$(VENV) ci/lint
 
 fuzz: ## Fuzz the model's core, for DURATION=600 seconds
@@ -31,3 +32,10 @@ fuzz: ## Fuzz the model's core, for DURATION=600 seconds
 
 bench: ## Compare the IOMMU models' speed
 	@$(LAB) bench translate $(ARGS)
+
+validate: ## Compare TARGET=ssh://HOST with the model, by its unused drive DEVICE=0000:01:00.0
+	@$(LAB) validate --target '$(TARGET)' --device '$(DEVICE)' $(ARGS)
+
+avocado: ## Run the portable tests in each variant of the model, and on any TARGET with its DEVICE
+	@ci/prepare
+	@$(VENV) python tests/hardware/job.py --target '$(TARGET)' --device '$(DEVICE)' $(ARGS)

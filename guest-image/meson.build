@@ -21,8 +21,8 @@ install_headers('libmorsel/include/morsel.h')
 install_headers(uapi / 'linux/morsel.h', subdir: 'linux')
 
 driver_sources = []
-foreach name : ['accel', 'counter', 'forwarder', 'igb', 'memory', 'nvme', 'nvme-rings', 'pool',
-                'probe']
+foreach name : ['accel', 'counter', 'engine', 'forwarder', 'igb', 'memory', 'nvme', 'nvme-rings',
+                'pool', 'probe']
   driver_sources += 'drivers' / name + '.c'
 endforeach
 drivers = declare_dependency(
@@ -39,13 +39,17 @@ endforeach
 foreach name : ['forward', 'iotlb-size', 'map', 'nvme']
   executable('bench-' + name, 'bench' / name + '.c', dependencies: drivers, install: true)
 endforeach
+executable('device-guard', 'guard/in-use.c', 'guard/main.c', dependencies: drivers, install: true)
+executable('iommu-experiment', 'experiments/events.c', 'experiments/experiments.c',
+           'experiments/main.c', dependencies: drivers, install: true)
 executable('nvme-server', 'server/buffer.c', 'server/connection.c', 'server/main.c',
            dependencies: drivers, install: true)
 
 checks = static_library('checks', 'selftests/selftest.c', dependencies: drivers)
 selftests = []
-foreach name : ['accel', 'demand', 'dma', 'edu', 'evict', 'fail-nth', 'iommufd', 'large', 'library',
-                'main', 'mount', 'nvme', 'object', 'revoke', 'server', 'states', 'type1', 'uses']
+foreach name : ['accel', 'demand', 'dma', 'edu', 'evict', 'fail-nth', 'flip', 'iommufd',
+                'large', 'library', 'main', 'mount', 'nvme', 'object', 'revoke', 'server',
+                'states', 'type1', 'uses']
   selftests += 'selftests' / name + '.c'
 endforeach
 executable('morsel-selftest', selftests, link_with: checks, dependencies: drivers, install: true)

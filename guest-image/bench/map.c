@@ -62,6 +62,7 @@ static const struct method *method;
 static struct morsel_domain *domain;
 static int counters[COUNTER_COUNT];
 static uint64_t clock_cost;
+static bool is_in_phase;
 
 static struct object create(uint64_t size)
 {
@@ -120,6 +121,8 @@ static __attribute__((noipa)) struct cost measure(int (*operation)(const struct 
 	uint64_t start;
 	int result;
 
+	if (is_in_phase)
+		wait_for_tick_phase();
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		counter_take(counters[i]);
 	start = wall_ns();
@@ -215,15 +218,14 @@ static uint64_t parse_size(const char *text)
 
 int main(int argc, char **argv)
 {
-	bool cycles = argc > 1 && !strcmp(argv[1], "--cycle");
+	bool cycles = take_flag(&argc, &argv, "--cycle");
 	uint64_t least = UINT64_MAX;
 
-	argc -= cycles;
-	argv += cycles;
+	is_in_phase = take_flag(&argc, &argv, "--in-phase");
 	for (method = methods; argc > 3 && method->name && strcmp(method->name, argv[2]); method++)
 		;
 	if (argc <= 3 || !method->name)
-		errx(EXIT_USAGE, "usage: bench-map [--cycle] PCI-ADDRESS METHOD SIZE...\n"
+		errx(EXIT_USAGE, "usage: bench-map [--cycle|--in-phase] PCI-ADDRESS METHOD SIZE...\n"
 		     "METHOD is morsel, morsel-guest, morsel-mirror, morsel-huge, vfio or vfio-huge.");
 	for (int i = 3; i < argc; i++)
 		parse_size(argv[i]);

@@ -7,6 +7,7 @@
  */
 #include <inttypes.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -29,11 +30,13 @@ struct cost {
 
 /* In memory that the clients share */
 static struct board {
+	sem_t one_is_ready;
 	pthread_barrier_t barrier;
 	struct cost costs[MAX_CLIENTS];
 } *board;
 
 static uint64_t length, requests, rounds;
+static bool is_in_phase;
 
 /* Not static, so that the compiler leaves no sum out. */
 uint64_t last_sum;
@@ -78,9 +81,14 @@ static _Noreturn void be_client(const char *path, struct cost *cost)
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	must(socket >= 0);
+	/* Connecting waits for the drive, and so takes any time. */
+	cost_so_far(socket);
+	if (is_in_phase)
+		wait_for_tick_phase();
 	/* That has the server make its buffer too. */
 	cost->checksum_ns = time_checksums(socket);
 	request(socket);
+	sem_post(&board->one_is_ready);
 
 	for (uint64_t round = 0; round < rounds; round++) {
 		struct cost before, after;
@@ -109,6 +117,8 @@ static void watch_round(uint64_t clients, int commands, int table_reads)
 	uint64_t start;
 
 	pthread_barrier_wait(&board->barrier);
+	if (is_in_phase)
+		wait_for_tick_phase();
 	counter_take(commands);
 	counter_take(table_reads);
 	start = wall_ns();
@@ -146,8 +156,9 @@ int main(int argc, char **argv)
 	int commands, table_reads;
 	uint64_t clients;
 
+	is_in_phase = take_flag(&argc, &argv, "--in-phase");
 	if (argc != 6)
-		errx(EXIT_USAGE, "usage: bench-nvme SOCKET CLIENTS BYTES REQUESTS ROUNDS");
+		errx(EXIT_USAGE, "usage: bench-nvme [--in-phase] SOCKET CLIENTS BYTES REQUESTS ROUNDS");
 	clients = number_in("CLIENTS", argv[2], 1, MAX_CLIENTS);
 	length = number_in("BYTES", argv[3], 1, UINT64_MAX);
 	requests = number_in("REQUESTS", argv[4], 1, UINT32_MAX);
@@ -157,6 +168,7 @@ int main(int argc, char **argv)
 		     -1, 0);
 	if (board == MAP_FAILED)
 		err(EXIT_FAILURE, "cannot share memory");
+	sem_init(&board->one_is_ready, true, 0);
 	pthread_barrierattr_init(&shared);
 	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
 	pthread_barrier_init(&board->barrier, &shared, clients + 1);
@@ -169,6 +181,9 @@ int main(int argc, char **argv)
 			err(EXIT_FAILURE, "cannot start a client");
 		if (!child)
 			be_client(argv[1], &board->costs[i]);
+		/* One by one, so that each buffer gets the same frames in each run. */
+		while (sem_wait(&board->one_is_ready))
+			;
 	}
 
 	commands = counter_open("cmd_processed");

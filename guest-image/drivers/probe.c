@@ -1,7 +1,17 @@
 // SPDX-License-Identifier: MIT
 /* A user-space driver for dma-probe. */
+#include <errno.h>
+#include <string.h>
+
 #include "mmio.h"
 #include "probe.h"
+
+static int open_device(struct probe *probe, struct morsel_domain *domain, const char *address)
+{
+	probe->device = morsel_device_open(domain, address, 0);
+	probe->bar = probe->device ? morsel_device_bar(probe->device, 0, NULL) : NULL;
+	return probe->bar ? 0 : -1;
+}
 
 int probe_open(struct probe *probe, struct morsel_domain *domain, unsigned int index)
 {
@@ -9,10 +19,26 @@ int probe_open(struct probe *probe, struct morsel_domain *domain, unsigned int i
 
 	if (morsel_find_device(DMA_PROBE_VENDOR_ID, DMA_PROBE_DEVICE_ID, index, address))
 		return -1;
+	return open_device(probe, domain, address);
+}
 
-	probe->device = morsel_device_open(domain, address, 0);
-	probe->bar = probe->device ? morsel_device_bar(probe->device, 0, NULL) : NULL;
-	return probe->bar ? 0 : -1;
+bool is_dma_probe(const char *address)
+{
+	char found[MORSEL_ADDRESS_SIZE];
+
+	for (unsigned int i = 0;
+	     !morsel_find_device(DMA_PROBE_VENDOR_ID, DMA_PROBE_DEVICE_ID, i, found); i++) {
+		if (!strcmp(found, address))
+			return true;
+	}
+	return false;
+}
+
+int probe_open_at(struct probe *probe, struct morsel_domain *domain, const char *address)
+{
+	if (!is_dma_probe(address))
+		return morsel_fail(ENODEV, "%s is not a dma-probe", address);
+	return open_device(probe, domain, address);
 }
 
 uint64_t probe_get(const struct probe *probe, unsigned int reg)

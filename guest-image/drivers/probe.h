@@ -16,6 +16,8 @@ struct probe {
 
 /* The @index-th dma-probe of the machine. Fails as libmorsel's functions do. */
 int probe_open(struct probe *probe, struct morsel_domain *domain, unsigned int index);
+int probe_open_at(struct probe *probe, struct morsel_domain *domain, const char *address);
+bool is_dma_probe(const char *address);
 
 uint64_t probe_get(const struct probe *probe, unsigned int reg);
 void probe_set(const struct probe *probe, unsigned int reg, uint64_t value);

@@ -8,9 +8,10 @@
 
 #include <morsel.h>
 
+#include "pci.h"
+
 #define PAGE_SIZE	4096
 #define BAR_COUNT	6
-#define DRIVER_NAME_SIZE 64
 
 /* @last is inclusive. */
 struct iova_range {
@@ -55,12 +56,6 @@ struct morsel_domain {
 	struct morsel_device *devices;
 };
 
-/* How to give a device back */
-struct pci_binding {
-	bool rebound;
-	char driver[DRIVER_NAME_SIZE];
-};
-
 struct morsel_device {
 	struct morsel_domain *domain;
 	struct morsel_device *next;
@@ -76,12 +71,6 @@ struct morsel_device {
 /* error.c */
 int morsel_check_rights(int rights);
 int morsel_check_flags(int flags, int known);
-
-/* pci.c */
-int morsel_pci_group(const char *address);
-int morsel_pci_vfio_number(const char *address);
-int morsel_pci_bind(const char *address, bool take, struct pci_binding *binding);
-void morsel_pci_unbind(const char *address, const struct pci_binding *binding);
 
 /* ranges.c */
 int morsel_ranges_reserve(struct iova_ranges *ranges, size_t count);

@@ -130,6 +130,20 @@ static int move_to_driver(const char *address, const char *driver, const char *o
 	return *driver ? write_file(BUS "/drivers", driver, "bind", address) : 0;
 }
 
+/* As it must be written to restore it */
+static void read_override(const char *address, char override[DRIVER_NAME_SIZE])
+{
+	char path[PATH_MAX];
+	FILE *file;
+
+	snprintf(path, sizeof(path), DEVICES "/%s/driver_override", address);
+	file = fopen(path, "re");
+	if (!file || !fgets(override, DRIVER_NAME_SIZE, file) || !strcmp(override, "(null)\n"))
+		strcpy(override, "\n");
+	if (file)
+		fclose(file);
+}
+
 int morsel_pci_bind(const char *address, bool take, struct pci_binding *binding)
 {
 	read_link(address, "driver", binding->driver);
@@ -139,14 +153,17 @@ int morsel_pci_bind(const char *address, bool take, struct pci_binding *binding)
 		return morsel_fail(EBUSY, "the %s driver has %s, and MORSEL_DEVICE_TAKE is not set",
 				   binding->driver, address);
 
+	read_override(address, binding->override);
 	binding->rebound = true;
 	if (move_to_driver(address, VFIO, VFIO))
 		return morsel_fail(errno, "cannot bind %s to " VFIO, address);
 	return 0;
 }
 
-void morsel_pci_unbind(const char *address, const struct pci_binding *binding)
+int morsel_pci_unbind(const char *address, const struct pci_binding *binding)
 {
-	if (binding->rebound)
-		move_to_driver(address, binding->driver, "\n");
+	if (binding->rebound && move_to_driver(address, binding->driver, binding->override))
+		return morsel_fail(errno, "cannot give %s back to the %s driver", address,
+				   binding->driver);
+	return 0;
 }

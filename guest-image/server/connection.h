@@ -12,8 +12,8 @@ LIST_HEAD(connection_list, connection);
 
 struct server {
 	pthread_mutex_t lock;	/* for the domain, the making of queues, and the next two */
-	struct connection_list connections;
 	pthread_cond_t one_ended;
+	struct connection_list connections;
 	struct nvme nvme;
 	uint64_t max_length;
 	bool uses_shm;

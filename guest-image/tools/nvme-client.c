@@ -8,14 +8,13 @@
 
 int main(int argc, char **argv)
 {
-	bool sums = argc > 1 && !strcmp(argv[1], "--sum");
+	bool sums = take_flag(&argc, &argv, "--sum");
 	uint64_t offset, length;
 	struct loan loan;
 	int socket;
 
-	if (argc - sums != 4)
+	if (argc != 4)
 		errx(EXIT_USAGE, "usage: nvme-client [--sum] SOCKET OFFSET LENGTH");
-	argv += sums;
 	offset = number_in("the offset", argv[2], 0, UINT64_MAX);
 	length = number_in("the length", argv[3], 1, UINT64_MAX);
 

@@ -12,13 +12,25 @@
 
 #include <morsel.h>
 
-#define EXIT_USAGE 2
+#define EXIT_USAGE	2
+/* This machine lacks what it takes. */
+#define EXIT_CANNOT	77
 
 /* For calls of libmorsel and the drivers */
 static inline void must(bool succeeded)
 {
 	if (!succeeded)
 		errx(EXIT_FAILURE, "%s", morsel_error());
+}
+
+/* If it is the first argument, takes it away. */
+static inline bool take_flag(int *argc, char ***argv, const char *flag)
+{
+	bool is_given = *argc > 1 && !strcmp((*argv)[1], flag);
+
+	*argc -= is_given;
+	*argv += is_given;
+	return is_given;
 }
 
 /* A number, which may end in K, M or G, from @least to @most */

@@ -1,7 +1,7 @@
 /*
  * dma-probe: the registers in BAR 0, for the model and for its drivers
  *
- * docs/dma-probe.md has the prose. Registers are 64 bits wide, little-endian,
+ * docs/devices.md has the prose. Registers are 64 bits wide, little-endian,
  * and take aligned accesses of 4 or 8 bytes.
  *
  * SPDX-License-Identifier: MIT

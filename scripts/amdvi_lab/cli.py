@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The command line. Each command imports what it needs, so that `run` starts quickly."""
+"""The command line's grammar, and how its failures are told."""
 
 import argparse
 import math
@@ -11,14 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from amdvi_lab import bench, build, selection
+from amdvi_lab import bench, build, commands, selection
 from amdvi_lab.errors import Interrupted, LabError, UsageError
 from amdvi_lab.messages import say
 from amdvi_lab.vm.config import IOMMU_DEVICES
 
-Options = argparse.Namespace
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-TREES = {"qemu": build.qemu.TREE, "kernel": build.kernel.TREE}
 
 
 class Parser(argparse.ArgumentParser):
@@ -57,98 +55,6 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def _build(options: Options) -> int:
-    unknown = set(options.what) - set(build.RECIPES)
-    if unknown:
-        raise UsageError(f"cannot build '{unknown.pop()}': choose from {', '.join(build.RECIPES)}")
-    for name in options.what or ("qemu", "kernel", "image"):
-        if build.RECIPES[name].is_built():
-            say(f"{name}: up to date")
-        build.RECIPES[name].ensure()
-    return 0
-
-
-def _print_path(options: Options) -> int:
-    print(build.artifact(options.what))
-    return 0
-
-
-def _doctor(_: Options) -> int:
-    from amdvi_lab.doctor import diagnose
-
-    return diagnose()
-
-
-def _patches(options: Options) -> int:
-    from amdvi_lab.build import series
-
-    action = series.check_out if options.action == "edit" else series.refresh
-    action(TREES[options.tree], options.directory)
-    return 0
-
-
-def _run(options: Options) -> int:
-    from amdvi_lab import run
-    from amdvi_lab.vm import VmConfig
-
-    trace_filter = _selection(options)
-    if (options.trace_translations or trace_filter) and not options.trace:
-        raise UsageError("the options that start with --trace- need --trace")
-    config = VmConfig(
-        iommu=options.iommu,
-        profile=options.profile,
-        properties=options.set,
-        kernel=options.kernel,
-        debug_kernel=options.debug_kernel,
-        modules=options.modules,
-        append=" ".join(options.append),
-        cpus=options.cpus,
-        memory=options.memory,
-        share=options.share,
-        trace=options.trace,
-        trace_translations=options.trace_translations,
-        trace_filter=trace_filter,
-        check=options.check,
-        check_grace=options.check_grace,
-        inject=options.inject,
-        icount=options.icount,
-        cold=options.cold,
-        accel=options.accel,
-        gdb_port=run.free_gdb_port() if options.gdb else None,
-        vfio_user=options.vfio_user,
-        vfio_user_accel=options.vfio_user_accel,
-        qemu_args=options.qemu_arg,
-    )
-    if options.dry_run:
-        run.print_command_line(config)
-        return 0
-    command = options.command[1:] if options.command[:1] == ["--"] else options.command
-    return run.run(config, command, options.timeout)
-
-
-def _selection(options: Options) -> selection.Selection:
-    return selection.Selection(
-        devices=[selection.parse_device(text) for text in options.device],
-        domains=[selection.parse_number(text, 16) for text in options.domain],
-        ranges=[selection.parse_range(text) for text in options.range],
-        kinds=options.kind,
-    )
-
-
-def _trace(action: str, options: Options) -> int:
-    from amdvi_lab.trace import commands
-
-    chosen = _selection(options) if "kind" in options else selection.Selection()
-    return int(getattr(commands, action)(options, chosen))
-
-
-def _bench(options: Options) -> int:
-    from amdvi_lab.bench.main import run
-
-    run(options.name, quick=options.quick, as_json=options.json, folder=options.out)
-    return 0
-
-
 def _add_run_options(parser: Parser) -> None:
     parser.usage = "%(prog)s [OPTIONS] [-- CMD ARG...]"
     add = parser.add_argument
@@ -157,9 +63,10 @@ def _add_run_options(parser: Parser) -> None:
         add(name, action="append", default=[], type=kind, metavar=metavar, help=text)
 
     add("--iommu", choices=IOMMU_DEVICES, default="shared", help="default: shared, our model")
-    add("--profile", metavar="NAME", help="the model's features: cezanne (default) or full")
+    add("--profile", metavar="NAME", help="the model's features: cezanne (default), full or a file")
     repeatable("--set", "PROPERTY=VALUE", "set a property of the IOMMU")
     add("--kernel", type=_path, metavar="FILE", help="boot this bzImage or vmlinux")
+    add("--kernel-tree", type=_path, metavar="DIR", help="build and boot that Linux tree")
     add("--debug-kernel", action="store_true", help="with KASAN, lockdep and fault injection")
     add("--modules", type=_path, metavar="DIR", help="that kernel's lib/modules/VERSION")
     repeatable("--append", "TEXT", "add to the kernel's command line")
@@ -201,7 +108,7 @@ def _add_trace_commands(parser: Parser) -> None:
 
     def action(name: str, text: str) -> Callable[..., object]:
         sub: Parser = actions.add_parser(name, help=text, description=text)
-        sub.set_defaults(handler=partial(_trace, name), vmlinux=None)
+        sub.set_defaults(handler=partial(commands.trace, name), vmlinux=None)
         sub.add_argument("file", type=_path, metavar="FILE")
         if name in ("stats", "check", "replay"):
             sub.add_argument("--json", action="store_true")
@@ -232,36 +139,77 @@ def _add_trace_commands(parser: Parser) -> None:
     add("--plot", type=_path, metavar="OUT", help="miss rate against size, as .png, .svg or .pdf")
 
 
+def _add_loan_options(parser: Parser) -> None:
+    parser.add_argument("--target", metavar="URL", help="a real machine: ssh://HOST, or local")
+    parser.add_argument("--device", metavar="PCI-ADDRESS", help="its unused NVMe drive")
+
+
+def _add_validate_options(parser: Parser) -> None:
+    _add_loan_options(parser)
+    add = parser.add_argument
+    add("--broken-tables", action="store_true", help="load our test module, and spoil entries too")
+    add("-o", "--output", type=_path, metavar="FILE", help="default: validation-TIME.json")
+    add("--save-profile", type=_path, metavar="FILE", help="its features, for `run --profile`")
+    add("--compare", type=_path, nargs="+", metavar="FILE", help="saved results: one, or two")
+
+
 def make_parser() -> Parser:
     parser = Parser(prog="amdvi-lab", description="A Linux guest on an exact AMD IOMMU model.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, handler: Callable[[Options], int] | None, text: str) -> Parser:
-        subparser: Parser = commands.add_parser(name, help=text, description=text)
+    def command(name: str, handler: Callable[[commands.Options], int] | None, text: str) -> Parser:
+        subparser: Parser = subparsers.add_parser(name, help=text, description=text)
         subparser.set_defaults(handler=handler)
         return subparser
 
-    sub = command("build", _build, "fetch, patch and build into the cache")
+    sub = command("build", commands.build_things, "fetch, patch and build into the cache")
     sub.add_argument("what", nargs="*", metavar="|".join(build.RECIPES))
+    sub.add_argument("--deb", action="store_true", help="package the kernel for a real machine")
+    sub.add_argument("--config", help="for --deb: ryzen (default), lab, or that machine's config")
+    sub.add_argument("-o", "--output", type=_path, metavar="DIR", help="for --deb; default: here")
 
-    _add_run_options(command("run", _run, "boot the guest, for a shell or for one command"))
+    _add_run_options(command("run", commands.run, "boot the guest, for a shell or for one command"))
 
-    sub = command("path", _print_path, "print an artifact's path, building it if need be")
+    sub = command("path", commands.path, "print an artifact's path, building it if need be")
     sub.add_argument("what", choices=build.ARTIFACTS)
 
     _add_trace_commands(command("trace", None, "read a trace"))
 
-    sub = command("bench", _bench, "measure")
+    sub = command("bench", commands.bench, "measure")
     sub.add_argument("name", choices=bench.NAMES)
     sub.add_argument("--quick", action="store_true", help="fewer sizes and rounds")
     sub.add_argument("--json", action="store_true", help="print rows as JSON")
     sub.add_argument("--out", type=_path, metavar="DIR", help="save the rows and plots there")
+    _add_loan_options(sub)
 
-    command("doctor", _doctor, "say what this host lacks")
+    _add_validate_options(
+        command("validate", commands.validate, "compare a machine with the model")
+    )
 
-    sub = command("patches", _patches, "turn a series into git commits in DIR, or back into files")
+    sub = command("decode", commands.decode, "explain a fault, a table entry or the features")
+    sub.add_argument("text", nargs="*", metavar="TEXT", help="default: standard input")
+    sub.add_argument("--as", dest="kind", choices=("entry", "features"), help="default: entry")
+    sub.add_argument("--level", type=int, choices=range(1, 7), help="of the entry's table")
+    sub.add_argument("--save-profile", type=_path, metavar="FILE", help="for `run --profile`")
+
+    sub = command("module", commands.module, "build a module against our kernel")
+    sub.add_argument("folder", type=_path, metavar="DIR")
+    sub.add_argument("--debug-kernel", action="store_true", help="for that one")
+
+    sub = command("clean", commands.clean, "say what the cache holds, and free what is not needed")
+    sub.add_argument("--all", action="store_true", help="also what the next run must make again")
+    sub.add_argument("--dry-run", action="store_true", help="only say")
+
+    sub = command("completion", partial(commands.completion, parser), "print a script for a shell")
+    sub.add_argument("shell", choices=("bash", "zsh"))
+
+    command("doctor", commands.doctor, "say what this host lacks")
+
+    sub = command(
+        "patches", commands.patches, "turn a series into git commits in DIR, or back into files"
+    )
     sub.add_argument("action", choices=("edit", "refresh"))
-    sub.add_argument("tree", choices=TREES)
+    sub.add_argument("tree", choices=commands.TREES)
     sub.add_argument("directory", type=_path, metavar="DIR")
     return parser
 

@@ -28,6 +28,10 @@ class LostVm(LabError):
     """The guest or QEMU went away. This is not a failure of the command in it."""
 
 
+class LostTarget(LabError):
+    """There is no connection to a real machine, or no longer."""
+
+
 class TimedOut(LabError):
     status = 124
 

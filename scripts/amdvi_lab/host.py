@@ -44,7 +44,7 @@ class Need:
     def is_met(self) -> bool:
         match self.kind:
             case "program":
-                return shutil.which(self.name) is not None
+                return bool(shutil.which(self.name) or shutil.which(self.name, path="/usr/sbin"))
             case "header":
                 return _succeeds("gcc", "-E", "-", stdin=f"#include <{self.name}>")
             case "library":
@@ -85,7 +85,12 @@ NEEDS: dict[str, tuple[Need, ...]] = {
         Need("llvm", "program", "llvm-cov"),
         Need("libclang-rt-dev", "sanitizer", "fuzzer"),
     ),
-    "test-long": _programs(chromium="chromium"),
+    "test-long": _programs(chromium="chromium", dropbear="dropbear-bin", ssh="openssh-client"),
+    "deb": (
+        *_programs(zstd="zstd"),
+        Need("dpkg", "program", "dpkg-deb"),
+        Need("libssl-dev", "header", "openssl/opensslv.h"),
+    ),
 }
 
 

@@ -10,7 +10,21 @@ from pathlib import Path
 
 from amdvi_lab.messages import say
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+PACKAGE = Path(__file__).resolve().parent
+IS_INSTALLED = (PACKAGE / "sources").is_dir()
+# Where hw/, guest-kernel/ and the other sources are. A wheel has a copy of them.
+CHECKOUT = PACKAGE / "sources" if IS_INSTALLED else PACKAGE.parents[1]
+
+
+def name_in_checkout(path: Path) -> Path:
+    """The same when installed, so that both share what they build."""
+    if path.is_relative_to(CHECKOUT):
+        return path.relative_to(CHECKOUT)
+    return "scripts/amdvi_lab" / path.relative_to(PACKAGE)
+
+
+def launcher() -> str:
+    return "amdvi-lab" if IS_INSTALLED else str(CHECKOUT / "scripts/amdvi-lab")
 
 
 def cache_root() -> Path:

@@ -117,8 +117,8 @@ def _run_command(vm: Vm, command: Sequence[str]) -> int:
 def run(config: VmConfig, command: Sequence[str], timeout: float | None) -> int:
     if config.gdb_port:
         config.validate()
-        symbols = shlex.quote(str(config.kernel_file("vmlinux")))
-        say(f"waiting for: gdb {symbols} -ex 'target remote 127.0.0.1:{config.gdb_port}'")
+        gdb = ["gdb", *map(str, filter(None, [config.symbols_file()]))]
+        say(f"waiting for: {shlex.join(gdb)} -ex 'target remote 127.0.0.1:{config.gdb_port}'")
     if config.check and not config.trace:
         # Nobody will read the rest, and a long run would fill the disk with it.
         config = replace(config, trace_filter=Selection(kinds=["finding"]))

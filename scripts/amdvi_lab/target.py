@@ -29,6 +29,8 @@ class CommandFailed(AssertionError):
 
 
 class Target(ABC):
+    device: str | None = None  # the PCI address of the one that we may use, while we may
+
     @abstractmethod
     def execute(self, argv: tuple[str, ...], stdin: bytes, timeout: float) -> Completed: ...
 

@@ -21,6 +21,9 @@ OTHER_MACHINES = {
     "intel-caching": Setup("--approach=3", {"iommu": "intel", "properties": ["caching-mode=on"]}),
 }
 
+# Each test leaves a few kernel objects in gigabytes that were free.
+ROOMY = "12G"
+
 pytestmark = REFUSED_DMA
 
 
@@ -55,12 +58,12 @@ def test_suite_on_intels_first_stage(vm):
         run_case(vm, case, "--approach=3 --no-write-only")
 
 
-@pytest.mark.vm(memory="6G", qemu_args=probes(2))
+@pytest.mark.vm(memory=ROOMY, qemu_args=probes(2))
 def test_gigabyte_pages_are_charged(vm):
     run_case(vm, "gigabyte_pages_are_charged_to_the_creator")
 
 
-@in_setups(APPROACHES, memory="6G")
+@in_setups(APPROACHES, memory=ROOMY)
 def test_gigabyte_pages(vm, options):
     run_case(vm, "gigabyte_pages_are_shared_whole", options)
 
@@ -74,7 +77,7 @@ def test_order_4(boot, five_levels):
 
 @pytest.mark.parametrize("machine", [{"iommu": "intel"}, {"properties": ["gtsup=off"]}])
 def test_guest_tables_need_guest_translation(boot, machine):
-    vm = boot(**machine)
+    vm = boot(append="", **machine)
     for interface in ([], ["--iommufd"]):
         result = vm.run(
             "morsel-selftest", "--guest-tables", *interface, "unmap_stops_dma", check=False

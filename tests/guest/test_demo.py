@@ -42,7 +42,7 @@ def test_demo_passes_and_its_unmap_is_traced(boot):
 
 
 def test_stock_model_lets_the_read_only_write_through(boot):
-    vm = boot(iommu="stock")
+    vm = boot(iommu="stock", append="")
     assert (vm.has("dma-probe"), vm.has("model")) == (True, False)
     result = vm.run("morsel-demo", check=False)
     assert result.status == 1

@@ -6,6 +6,8 @@ import pytest
 from selftests import INTERFACES, REFUSED_DMA, cases, probes, run_case
 
 pytestmark = pytest.mark.vm(qemu_args=probes(2))
+# Under amd_iommu=pgtbl_v2, Linux narrows even the domains that have host tables.
+ALL_64_BITS = pytest.mark.vm(append="")
 
 
 @pytest.mark.parametrize("case", cases("object.c", "mount.c", "evict.c"))
@@ -14,6 +16,7 @@ def test_in_processes(vm, case):
 
 
 @REFUSED_DMA
+@ALL_64_BITS
 @pytest.mark.parametrize("case", cases("type1.c", "revoke.c"))
 def test_type1(vm, case):
     run_case(vm, case)
@@ -27,6 +30,7 @@ def test_either_interface(vm, case, interface):
 
 
 @REFUSED_DMA
+@ALL_64_BITS
 @pytest.mark.vm(profile="full")  # for dirty tracking
 @pytest.mark.parametrize("case", cases("iommufd.c"))
 def test_iommufd(vm, case):

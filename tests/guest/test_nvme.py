@@ -13,8 +13,8 @@ def test_64_mib_come_back_intact(boot, nvme_round_trip, strict, domain_type):
     nvme_round_trip(vm, 64)
 
     interrupts = [line.split() for line in vm.shell("grep nvme0q /proc/interrupts").splitlines()]
-    assert all(line[3].startswith("IR-PCI-MSIX") for line in interrupts)
-    assert sum(int(count) for line in interrupts for count in line[1:3]) >= 128
+    assert all(line[-3].startswith("IR-PCI-MSIX") for line in interrupts)
+    assert sum(int(count) for line in interrupts for count in line[1:-3]) >= 128
     counters = vm.counters()
     assert counters["requests"] >= 2 * (64 << 20) // 4096
     assert counters["page-invalidations"] >= (128 if strict else 1)
@@ -27,7 +27,10 @@ def test_64_mib_come_back_intact(boot, nvme_round_trip, strict, domain_type):
         {"append": "iommu=pt"},
         {"profile": "full"},
         {"properties": ["npcache=on"]},
-        {"properties": ["xtsup=off", "gasup=off", "iasup=off", "pcsup=off", "gtsup=off"]},
+        {
+            "properties": ["xtsup=off", "gasup=off", "iasup=off", "pcsup=off", "gtsup=off"],
+            "append": "",
+        },
         {"properties": ["iotlb-entries=4", "pde-entries=1", "dte-entries=1"]},
         {"properties": ["command-delay-ns=20000"], "append": "iommu.strict=1"},
     ],

@@ -95,7 +95,7 @@ def test_forwarder_misses_once_its_pages_outnumber_the_entries(boot):
 @pytest.mark.parametrize(("entries", "replacement"), [(0, "lru"), (48, "fifo"), (100, "random")])
 def test_probe_finds_a_size_that_it_was_not_told(boot, entries, replacement):
     vm = boot(properties=[f"iotlb-entries={entries}", f"iotlb-replacement={replacement}"])
-    assert rows_from(vm, "bench-iotlb-size")[0]["inferred_entries"] == entries
+    assert rows_from(vm, "bench-iotlb-size", iotlb.DMA_PROBE)[0]["inferred_entries"] == entries
 
 
 @pytest.mark.long

@@ -155,7 +155,7 @@ def test_trace_that_outgrows_the_disk(tmp_path):
         ("run --set nonesuch=1", "nonesuch' not found"),
         ("run --set npcache=on,profile=full", "'npcache' expects 'on' or 'off'"),
         ("run --set iotlb-entries=lots", "'iotlb-entries' expects"),
-        ("run --profile milan", "profile must be cezanne or full, not 'milan'"),
+        ("run --profile milan", "profile must be cezanne, full or a file, not 'milan'"),
         ("run --qemu-arg=-frobnicate", "-frobnicate: invalid option"),
         ("build everything", "cannot build 'everything'"),
         ("path nowhere", "invalid choice"),

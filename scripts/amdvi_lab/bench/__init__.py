@@ -3,6 +3,8 @@
 
 # Each is a module here, with what main.Benchmark asks for.
 NAMES = ("map", "profile", "nvme", "iotlb", "translate", "stats")
+# Those that can run on a real machine
+PORTABLE = ("map", "nvme", "iotlb")
 
 # In every row, as "format". Raise it when a field changes its meaning or goes.
 FORMAT = 1

@@ -4,11 +4,11 @@
 from collections.abc import Iterator
 from itertools import product
 
+from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.plots import Lines, Plot
 from amdvi_lab.bench.rows import Row, rows_from, select
 from amdvi_lab.messages import say
 from amdvi_lab.trace.tables import Table
-from amdvi_lab.vm import Vm, VmConfig
 
 IOTLB_ENTRIES = 64
 POOLS = ("4k", "2m", "morsel")
@@ -16,6 +16,7 @@ RING_ENTRIES = (512, 256, 128)
 BUFFER_BYTES = (4096, 2048, 1024, 512, 256)
 PACKETS, QUICK_PACKETS = 16384, 2048
 PROBED_SIZES = (32, 64, 512)
+DMA_PROBE = "0000:00:05.0"
 
 BATCH, DESCRIPTOR_BYTES, PAGE = 32, 16, 4096
 
@@ -40,9 +41,10 @@ def _per_packet(row: Row) -> Row:
     return row | {name: round(share, 4) for name, share in shares.items()}
 
 
-def sweep(packets: int) -> Iterator[Row]:
+def _sweep(place: Place) -> Iterator[Row]:
+    packets = QUICK_PACKETS if place.quick else PACKETS
     properties = [f"iotlb-entries={IOTLB_ENTRIES}"]
-    with Vm(VmConfig(icount=True, properties=properties, qemu_args=cabled_ports())) as vm:
+    with place.target(properties=properties, qemu_args=cabled_ports()) as vm:
         for pool in POOLS:
             say(f"forwarding from a pool in {pool}")
             for shape in product(RING_ENTRIES, BUFFER_BYTES):
@@ -54,15 +56,18 @@ def sweep(packets: int) -> Iterator[Row]:
                 yield {"kind": "sweep"} | facts | _per_packet(row)
 
 
-def probe(entries: int) -> Row:
-    say(f"probing an IOTLB of {entries} entries")
-    with Vm(VmConfig(icount=True, properties=[f"iotlb-entries={entries}"])) as vm:
-        (row,) = rows_from(vm, "bench-iotlb-size")
+def _probe(place: Place, entries: int | None) -> Row:
+    say(f"probing an IOTLB of {entries or 'unknown'} entries")
+    with place.target(properties=[f"iotlb-entries={entries}"]) as target:
+        (row,) = rows_from(target, "bench-iotlb-size", target.device or DMA_PROBE)
     return {"kind": "probe", "iotlb_entries": entries} | row
 
 
-def measure(quick: bool) -> list[Row]:
-    return [*sweep(QUICK_PACKETS if quick else PACKETS), *map(probe, PROBED_SIZES)]
+def measure(place: Place) -> list[Row]:
+    if place.machine:
+        # The sweep needs two network ports, and we have borrowed one drive.
+        return [_probe(place, None)]
+    return [*_sweep(place), *(_probe(place, entries) for entries in PROBED_SIZES)]
 
 
 def tables(rows: list[Row]) -> Iterator[Table]:
@@ -81,9 +86,16 @@ def tables(rows: list[Row]) -> Iterator[Table]:
     title = f"For a packet, with {IOTLB_ENTRIES} entries"
     misses = (f"misses, {pool}" for pool in POOLS)
     heading = title, "4 KiB pages", "estimated", *misses, "table reads, 4k", "instructions"
-    yield Table(heading, lines)
+    if lines:
+        yield Table(heading, lines)
 
-    probes = [(r["iotlb_entries"], r["inferred_entries"]) for r in select(rows, kind="probe")]
+    probes = [
+        (
+            row["iotlb_entries"] or "unknown",
+            f"{row['inferred_entries']}{'+' * row['is_lower_bound']}",
+        )
+        for row in select(rows, kind="probe")
+    ]
     yield Table(("Entries of the IOTLB", "inferred"), probes)
 
 
@@ -97,4 +109,5 @@ def plots(rows: list[Row]) -> Iterator[Plot]:
         for pool in POOLS
     }
     title = f"Forwarding with an IOTLB of {IOTLB_ENTRIES} entries"
-    yield Lines("iotlb", title, "misses for each packet", points, across="4 KiB pages touched")
+    if pages:
+        yield Lines("iotlb", title, "misses for each packet", points, across="4 KiB pages touched")

@@ -5,20 +5,23 @@ import importlib
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, cast
 
-from amdvi_lab.bench import FORMAT
+from amdvi_lab.bench import FORMAT, PORTABLE
+from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.plots import Plot
 from amdvi_lab.bench.rows import Row
 from amdvi_lab.errors import LabError, UsageError
+from amdvi_lab.hardware import borrow
 from amdvi_lab.messages import say
 from amdvi_lab.trace.tables import Table
 from amdvi_lab.vm.config import CPU
 
 
 class Benchmark(Protocol):
-    def measure(self, quick: bool) -> list[Row]: ...
+    def measure(self, place: Place) -> list[Row]: ...
     def tables(self, rows: list[Row]) -> Iterator[Table]: ...
     def plots(self, rows: list[Row]) -> Iterator[Plot]: ...
 
@@ -33,22 +36,44 @@ def _prepare(folder: Path) -> None:
         raise UsageError(f"--out: cannot write to {folder}")
 
 
-def run(name: str, *, quick: bool, as_json: bool, folder: Path | None) -> None:
+def _measure(
+    benchmark: Benchmark, quick: bool, loan: tuple[str, str] | None
+) -> tuple[list[Row], str]:
+    """Returns the CPU's model too."""
+    if not loan:
+        return benchmark.measure(Place(quick)), CPU
+    with borrow(*loan) as machine:
+        cpu = machine.shell("grep -m1 'model name' /proc/cpuinfo").partition(":")[2].strip()
+        return benchmark.measure(Place(quick, machine)), cpu
+
+
+def run(
+    name: str, *, quick: bool, as_json: bool, folder: Path | None, loan: tuple[str, str] | None
+) -> None:
+    """`loan` is a real machine and its device."""
+    if loan and name not in PORTABLE:
+        raise UsageError(f"--target works with {', '.join(PORTABLE)}")
     benchmark = cast(Benchmark, importlib.import_module(f"amdvi_lab.bench.{name}"))
     if folder:
         _prepare(folder)
 
-    rows = [{"format": FORMAT, **row, "cpu": CPU} for row in benchmark.measure(quick)]
-    text = json.dumps(rows, indent=1)
-    tables = [*map(str, benchmark.tables(rows)), f"Emulated CPU: {CPU}"]
-    print(text if as_json else "\n\n".join(tables), flush=True)
+    def in_unit(text: str) -> str:
+        """The programs read a clock, which only under emulation counts instructions."""
+        return text.replace("guest ", "").replace("instruction", "nanosecond") if loan else text
+
+    rows, cpu = _measure(benchmark, quick, loan)
+    named = [{in_unit(key): value for key, value in row.items()} for row in rows]
+    text = json.dumps([{"format": FORMAT, **row, "cpu": cpu} for row in named], indent=1)
+    tables = [replace(t, heading=[*map(in_unit, t.heading)]) for t in benchmark.tables(rows)]
+    footer = f"CPU: {cpu}" if loan else f"Emulated CPU: {cpu}"
+    print(text if as_json else "\n\n".join([*map(str, tables), footer]), flush=True)
     if not folder:
         return
 
     try:
         (folder / f"{name}.json").write_text(text + "\n")
         for plot in benchmark.plots(rows):
-            plot.save(folder)
+            replace(plot, unit=in_unit(plot.unit)).save(folder)
     except OSError as error:
         raise LabError(f"cannot write to {folder}: {error.strerror}") from None
     say(f"the rows and plots are in {folder}")

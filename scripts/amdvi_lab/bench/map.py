@@ -4,12 +4,14 @@
 import random
 from collections.abc import Iterator
 
+from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.plots import Lines, Plot
-from amdvi_lab.bench.rows import Row, distinct, rows_from, select, summarise
+from amdvi_lab.bench.rows import Row, distinct, output_of, rows_from, select, summarise
+from amdvi_lab.errors import LabError
 from amdvi_lab.messages import say
+from amdvi_lab.target import Target
 from amdvi_lab.trace.show import format_size
 from amdvi_lab.trace.tables import Table
-from amdvi_lab.vm import Vm, VmConfig
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 SIZES = (4 * KIB, 32 * KIB, 256 * KIB, 2 * MIB, 16 * MIB, 128 * MIB, GIB, 4 * GIB)
@@ -28,21 +30,32 @@ SEED = 1
 
 
 def _trials(size: int, method: str, quick: bool) -> int:
-    """Enough that a timer interrupt cannot move the median. One is nothing to a long call."""
+    """Fewer of the large, whose trials are slow and much alike."""
     if size < GIB:
         return 5 if quick else 9
     return 3 if method.startswith("morsel") else 1
 
 
-def _measure_method(method: str, quick: bool) -> list[Row]:
+def _check_memory(target: Target, size: int) -> None:
+    """On a real machine, pinning more than there is would have other processes killed."""
+    if target.device:
+        available = int(output_of(target, "grep", "MemAvailable", "/proc/meminfo").split()[1]) * KIB
+        if available < size + GIB // 2:
+            raise LabError(f"the target has too little free memory for {format_size(size)}")
+
+
+def _measure_method(method: str, place: Place) -> list[Row]:
     least = 2 * MIB if method.endswith("huge") else 0
-    sizes = [size for size in (QUICK_SIZES if quick else SIZES) if size >= least]
-    order = [size for size in sizes for _ in range(_trials(size, method, quick))]
+    sizes = [size for size in (QUICK_SIZES if place.quick else SIZES) if size >= least]
+    order = [size for size in sizes for _ in range(_trials(size, method, place.quick))]
     random.Random(SEED).shuffle(order)
 
     # A guest for each method, so that none inherits another's tables or free pages.
-    with Vm(VmConfig(icount=True, memory=f"{(max(sizes) + GIB) // MIB}M")) as vm:
-        trials = rows_from(vm, "bench-map", DEVICE, method, *order)
+    with place.target(memory=f"{(max(sizes) + GIB) // MIB}M") as target:
+        _check_memory(target, max(sizes))
+        trials = rows_from(
+            target, "bench-map", *place.timing, target.device or DEVICE, method, *order
+        )
 
     rows = [summarise(select(trials, operation=o, bytes=s)) for o in OPERATIONS for s in sizes]
     if method == METHODS[0]:
@@ -51,11 +64,11 @@ def _measure_method(method: str, quick: bool) -> list[Row]:
     return rows
 
 
-def measure(quick: bool) -> list[Row]:
+def measure(place: Place) -> list[Row]:
     rows = []
     for number, method in enumerate(METHODS, 1):
         say(f"{method} ({number} of {len(METHODS)})")
-        rows += _measure_method(method, quick)
+        rows += _measure_method(method, place)
     return rows
 
 

@@ -4,12 +4,13 @@
 from collections.abc import Callable, Iterator
 from itertools import product
 
+from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.plots import Lines, Plot
-from amdvi_lab.bench.rows import Row, distinct, output_of, rows_from, select, summarise
+from amdvi_lab.bench.rows import Row, distinct, rows_from, select, summarise
 from amdvi_lab.messages import say
 from amdvi_lab.trace.show import format_size
 from amdvi_lab.trace.tables import Table
-from amdvi_lab.vm import Vm, VmConfig
+from amdvi_lab.vm.drive import DRIVE
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = (128 * KIB, 512 * KIB, 2 * MIB, 8 * MIB, 32 * MIB, 128 * MIB)
@@ -20,14 +21,23 @@ ROUNDS, QUICK_ROUNDS = 5, 3
 # Enough that a round has its fair share of timer interrupts
 BYTES_IN_A_ROUND = 64 * MIB
 
-DRIVE, SOCKET = "0000:00:03.0", "/tmp/nvme"
+SCRIPT = """
+({server} & echo $! >pid) | grep ready >/dev/null || exit
+{clients} >rows
+status=$?
+kill $(cat pid)
+while [ -e /proc/$(cat pid)/exe ]; do sleep 0.1; done
+cat rows
+exit $status
+"""
 
 
-def _row(rounds: list[Row], size: int) -> Row:
+def _row(rounds: list[Row], size: int, *, is_real: bool) -> Row:
     row = summarise(rounds)
     total, checksum, driver = row["instructions"], row.pop("checksum_ns"), row.pop("driver_ns")
-    # It includes the waiting, which under emulation measures the host.
-    del row["elapsed_ns"]
+    if not is_real:
+        # It includes the waiting, which under emulation measures the host.
+        del row["elapsed_ns"]
     return row | {
         "bytes": size,
         "bytes_per_instruction": round(size / total, 4),
@@ -37,28 +47,30 @@ def _row(rounds: list[Row], size: int) -> Row:
     }
 
 
-def _measure_server(method: str, transfer: bool, quick: bool) -> Iterator[Row]:
-    sizes = QUICK_SIZES if quick else SIZES
-    rounds = QUICK_ROUNDS if quick else ROUNDS
-    options = f"{METHODS[method]} {'' if transfer else '--no-transfer'} --max-bytes {max(sizes)}"
+def _measure_row(place: Place, method: str, transfer: bool, clients: int, size: int) -> Row:
+    requests = max(2, BYTES_IN_A_ROUND // size // (4 if place.quick else 1))
+    counts = clients, size, requests, QUICK_ROUNDS if place.quick else ROUNDS
+    options = f"{METHODS[method]} {'' if transfer else '--no-transfer'} --max-bytes {size}"
+
+    # A new guest and one command, since what VFIO costs depends on which frames are free.
     # Shared memory may take only half of RAM.
-    memory = 512 * MIB + 2 * max(CLIENTS) * max(sizes)
+    with place.target(memory=f"{(256 * MIB + 2 * clients * size) // MIB + 1}M") as target:
+        script = SCRIPT.format(
+            server=f"nvme-server --take {options} {target.device or DRIVE} socket",
+            clients=" ".join(["bench-nvme", *place.timing, "socket", *map(str, counts)]),
+        )
+        results = rows_from(target, "sh", "-c", script)
+    facts = {"method": method, "transfer": transfer, "clients": clients}
+    return facts | _row(results, size, is_real=bool(place.machine))
 
-    with Vm(VmConfig(icount=True, memory=f"{memory // MIB}M")) as vm:
-        start = f"(nvme-server --take {options} {DRIVE} {SOCKET} 2>/tmp/errors &) | grep ready"
-        output_of(vm, "sh", "-c", f"{start} || ! cat /tmp/errors >&2")
-        for clients, size in product(CLIENTS, sizes):
-            requests = max(2, BYTES_IN_A_ROUND // size // (4 if quick else 1))
-            results = rows_from(vm, "bench-nvme", SOCKET, clients, size, requests, rounds)
-            yield {"method": method, "transfer": transfer, "clients": clients} | _row(results, size)
 
-
-def measure(quick: bool) -> list[Row]:
+def measure(place: Place) -> list[Row]:
     rows: list[Row] = []
     setups = list(product((True, False), METHODS))
     for number, (transfer, method) in enumerate(setups, 1):
         say(f"{method}, {'with' if transfer else 'without'} transfer ({number} of {len(setups)})")
-        rows += _measure_server(method, transfer, quick)
+        shapes = product(CLIENTS, QUICK_SIZES if place.quick else SIZES)
+        rows += [_measure_row(place, method, transfer, *shape) for shape in shapes]
     return rows
 
 

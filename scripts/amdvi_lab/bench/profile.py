@@ -15,6 +15,7 @@ from pathlib import Path
 
 from amdvi_lab import build
 from amdvi_lab.bench.map import DEVICE
+from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.plots import Bars, Plot
 from amdvi_lab.bench.rows import Row, output_of, select
 from amdvi_lab.errors import LabError
@@ -66,7 +67,7 @@ def _visits(lines: Iterable[str]) -> Iterator[list[int]]:
             visit = []
 
 
-def measure(quick: bool) -> list[Row]:
+def measure(place: Place) -> list[Row]:
     say("logging instructions")
     starts, names = _functions()
     with tempfile.TemporaryDirectory(prefix="amdvi-lab-") as folder:

@@ -20,7 +20,7 @@ def output_of(target: Target, *argv: object) -> str:
     result = target.run(*map(str, argv), check=False, timeout=PATIENCE_SECONDS)
     if result.status:
         complaint = indented_tail(result.stderr.decode(errors="replace"), 10)
-        raise LabError(f"`{argv[0]}` failed in the guest, with status {result.status}", complaint)
+        raise LabError(f"a program failed in the guest, with status {result.status}", complaint)
     return result.text
 
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.plots import Bars, Plot
 from amdvi_lab.bench.rows import Row
 from amdvi_lab.errors import LabError
@@ -60,7 +61,7 @@ def _read(path: Path, records: int) -> Reading:
     return Reading(records, time.perf_counter() - started, usage.ru_maxrss / 1024)
 
 
-def measure(quick: bool) -> list[Row]:
+def measure(place: Place) -> list[Row]:
     readings = []
     with tempfile.TemporaryDirectory(prefix="amdvi-lab-") as folder:
         original, long = Path(folder, "original"), Path(folder, "long")
@@ -69,7 +70,7 @@ def measure(quick: bool) -> list[Row]:
         )
         with Vm(config) as vm:
             vm.shell(READS)
-        for records in QUICK_RECORDS if quick else RECORDS:
+        for records in QUICK_RECORDS if place.quick else RECORDS:
             say(f"reading {records} records")
             _repeat(original, long, records)
             readings.append(_read(long, records))

@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.plots import Bars, Plot
 from amdvi_lab.bench.rows import Row, select
 from amdvi_lab.build import core
@@ -116,9 +117,9 @@ def measure_invalidation() -> list[Invalidation]:
     return [Invalidation(int(n), float(ns)) for n, ns in map(str.split, output.splitlines())]
 
 
-def measure(quick: bool) -> list[Row]:
+def measure(place: Place) -> list[Row]:
     costs = measure_invalidation()
-    reads = measure_throughput(QUICK_ROUNDS if quick else ROUNDS)
+    reads = measure_throughput(QUICK_ROUNDS if place.quick else ROUNDS)
     rows: list[Row] = [{"kind": "read", **asdict(row)} for row in reads]
     return rows + [{"kind": "invalidation", **asdict(row)} for row in costs]
 

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The guest's initramfs: busybox, the agent and our tools."""
 
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -54,7 +53,6 @@ def _build(job: Job, output: Path) -> None:
     job.meson(source / "guest-image", home / "build", "--prefix=/", "--libdir=lib", "--strip")
     job.run("installing", "ninja", "install", cwd=home / "build", env={"DESTDIR": str(output)})
     (output / "initrd").write_bytes(_pack(output / "bin"))
-    shutil.rmtree(output / "bin")
 
 
 RECIPE = Recipe("image", None, lambda: [Path(__file__).resolve(), *_sources()], _build)

@@ -119,7 +119,8 @@ class Job:
     ) -> None:
         """Configure, unless that is done with these options already, and compile."""
         stamp = build / "amdvi-lab-options"
-        wanted = repr((str(source), options))
+        # Ninja calls meson again through the Python that configured it.
+        wanted = repr((str(source), options, sys.executable))
         if not stamp.is_file() or stamp.read_text() != wanted:
             shutil.rmtree(build, ignore_errors=True)
             meson = [sys.executable, "-m", "mesonbuild.mesonmain", "setup"]

@@ -3,8 +3,7 @@
 
 import re
 import shutil
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from amdvi_lab.build import debian
@@ -71,68 +70,113 @@ def discard_last_outputs(build: Path) -> None:
             path.unlink()
 
 
-def _configure(job: Job, make: list[str], source: Path, build: Path, fragments: list[Path]) -> None:
-    fragment = "".join(path.read_text() for path in fragments)
-    # In a file of its own: passing through tinyconfig would make the build start over.
-    tiny = build / "tiny.config"
-    if not tiny.exists():
-        env = ENVIRONMENT | {"KCONFIG_CONFIG": "tiny.partial"}
-        job.run("starting from tinyconfig", *make, "tinyconfig", cwd=source, env=env)
-        (build / "tiny.partial").rename(tiny)
+def fragment(*configs: str) -> str:
+    return "".join((HOME / f"config/{config}.config").read_text() for config in configs)
 
+
+def _starting_point(job: Job, make: list[str], source: Path, build: Path, start: str | Path) -> str:
+    if isinstance(start, Path):
+        # Files of keys that only the config's maker has
+        return re.sub(r"(?m)^(CONFIG_SYSTEM_\w+_KEYS)=.*", r'\1=""', start.read_text())
+
+    # In a file of its own: passing through it would make the build start over.
+    path = build / ("tiny.config" if start == "tinyconfig" else start)
+    if not path.exists():
+        env = ENVIRONMENT | {"KCONFIG_CONFIG": "start.partial"}
+        job.run(f"starting from {start}", *make, start, cwd=source, env=env)
+        (build / "start.partial").rename(path)
+    return path.read_text()
+
+
+def configure(
+    job: Job,
+    make: list[str],
+    source: Path,
+    build: Path,
+    wishes: str,
+    start: str | Path = "tinyconfig",
+) -> list[str]:
+    """From a make target or a config file. Returns the wishes that Kconfig did not honour."""
     # Ours last: of a choice's members, the last that is set wins.
-    ours = _settings(fragment)
-    wanted = {k: v for k, v in _settings(tiny.read_text()).items() if k not in ours} | ours
+    ours = _settings(wishes)
+    theirs = _settings(_starting_point(job, make, source, build, start))
+    wanted = {k: v for k, v in theirs.items() if k not in ours} | ours
     lines = (f"{k}={v}\n" if v != "n" else f"# {k} is not set\n" for k, v in wanted.items())
     (build / "wanted.config").write_text("".join(lines))
     env = ENVIRONMENT | {"KCONFIG_CONFIG": "wanted.config"}
     job.run("configuring", *make, "olddefconfig", cwd=source, env=env)
 
     config = (build / "wanted.config").read_text()
-    if dropped := unhonoured(fragment, config):
-        raise LabError(f"Kconfig does not honour {', '.join(dropped)} in {HOME / 'config'}")
     write_if_changed(build / ".config", config.encode())
+    return unhonoured(wishes, config)
 
 
-def _build(tree: Tree, fragments: list[Path], job: Job, output: Path) -> None:
-    source = tree.prepare()
-    build = tree.home() / "build"
-    make = ["make", f"O={build}", f"-j{parallelism()}"]
-    build.mkdir(exist_ok=True)
+@dataclass(frozen=True)
+class Variant:
+    """One kernel. Its name is that of the lock which its methods need."""
 
-    unfinished = tree.home() / "unfinished"
-    if unfinished.exists():
-        discard_last_outputs(build)
-    unfinished.touch()
-    try:
-        _configure(job, make, source, build, fragments)
-        job.run("compiling", *make, "bzImage", cwd=source, env=ENVIRONMENT)
-    except LabError:
-        if not job.was_killed:
-            unfinished.unlink()
-        raise
-    unfinished.unlink()
+    name: str
+    tree: Tree
+    configs: tuple[str, ...]
+    start: str | Path = "tinyconfig"
 
-    shutil.copy(build / "vmlinux", output / "vmlinux")
-    shutil.copy(build / "arch/x86/boot/bzImage", output / "bzImage")
-    shutil.copy(build / ".config", output / "config")
-    job.run("stripping", "strip", "-o", "kernel", "vmlinux", cwd=output)
+    def build_folder(self) -> Path:
+        return self.tree.home() / "build"
 
+    def configure(self, job: Job) -> list[str]:
+        """Returns the make command for it."""
+        source, build = self.tree.prepare(), self.build_folder()
+        make = ["make", "-C", str(source), f"O={build}", f"-j{parallelism()}"]
+        build.mkdir(exist_ok=True)
+        if dropped := configure(job, make, source, build, fragment(*self.configs), self.start):
+            raise LabError(f"Kconfig does not honour {', '.join(dropped)} in {HOME / 'config'}")
+        return make
 
-def _recipe(name: str, tree: Tree, *configs: str) -> Recipe:
-    fragments = [HOME / f"config/{config}.config" for config in configs]
+    def compile(self, job: Job) -> list[str]:
+        """Likewise."""
+        self.tree.unpacked()
+        unfinished = self.tree.home() / "unfinished"
+        if unfinished.exists():
+            discard_last_outputs(self.build_folder())
+        unfinished.touch()
+        try:
+            make = self.configure(job)
+            job.run(
+                "compiling", *make, "bzImage", "modules", cwd=self.build_folder(), env=ENVIRONMENT
+            )
+        except LabError:
+            if not job.was_killed:
+                unfinished.unlink()
+            raise
+        unfinished.unlink()
+        return make
 
-    def inputs() -> list[Path]:
-        return [Path(__file__).resolve(), *fragments, *tree.inputs()]
+    def _build(self, job: Job, output: Path) -> None:
+        self.compile(job)
+        build = self.build_folder()
+        shutil.copy(build / "vmlinux", output / "vmlinux")
+        shutil.copy(build / "arch/x86/boot/bzImage", output / "bzImage")
+        shutil.copy(build / ".config", output / "config")
+        for module in (build / "modules.order").read_text().split():
+            shutil.copy((build / module).with_suffix(".ko"), output)
+        job.run("stripping", "strip", "-o", "kernel", "vmlinux", cwd=output)
 
-    return Recipe(name, UPSTREAM, inputs, partial(_build, tree, fragments))
+    def _inputs(self) -> list[Path]:
+        fragments = [HOME / f"config/{config}.config" for config in self.configs]
+        return [Path(__file__).resolve(), *fragments, *self.tree.inputs()]
+
+    def recipe(self) -> Recipe:
+        return Recipe(self.name, UPSTREAM, self._inputs, self._build)
 
 
 TREE = Tree(UPSTREAM, HOME / "patches", _overlay)
-RECIPE = _recipe("kernel", TREE, "base")
-DEBUG = _recipe("debug-kernel", replace(TREE, variant="debug"), "base", "debug")
+BASE_VARIANT = Variant("kernel", TREE, ("base",))
+DEBUG_VARIANT = Variant("debug-kernel", replace(TREE, variant="debug"), ("base", "debug"))
+RECIPE = BASE_VARIANT.recipe()
+DEBUG = DEBUG_VARIANT.recipe()
 
 # For tests alone
+WITHOUT_OURS = "base", "without-ours"
 UNPATCHED_TREE = replace(TREE, variant="unpatched", is_patched=False, overlay=dict)
-UNPATCHED = _recipe("unpatched-kernel", UNPATCHED_TREE, "base", "without-ours")
-SWITCHED_OFF = _recipe("switched-off-kernel", replace(TREE, variant="off"), "base", "without-ours")
+UNPATCHED = Variant("unpatched-kernel", UNPATCHED_TREE, WITHOUT_OURS).recipe()
+SWITCHED_OFF = Variant("switched-off-kernel", replace(TREE, variant="off"), WITHOUT_OURS).recipe()

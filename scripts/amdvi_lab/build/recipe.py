@@ -15,7 +15,7 @@ from amdvi_lab.build.job import Job
 from amdvi_lab.build.sources import Upstream
 from amdvi_lab.errors import LabError
 from amdvi_lab.messages import say
-from amdvi_lab.paths import CHECKOUT, cache_root, locked, new_directory
+from amdvi_lab.paths import cache_root, locked, name_in_checkout, new_directory
 
 # An older result goes only when it is also unused for this long: a script may hold its path.
 RESULTS_KEPT = 8
@@ -33,17 +33,17 @@ class Recipe:
     inputs: Callable[[], list[Path]]
     build: Callable[[Job, Path], None]
 
-    def _result(self) -> Path:
+    def result(self) -> Path:
         digest = hashlib.sha256()
         if self.upstream:
             digest.update(self.upstream.fetch().sha256.encode())
         for path in self.inputs():
             content = path.read_bytes()
-            digest.update(f"{path.relative_to(CHECKOUT)} {len(content)}\n".encode() + content)
+            digest.update(f"{name_in_checkout(path)} {len(content)}\n".encode() + content)
         return cache_root() / "results" / self.name / digest.hexdigest()[:16]
 
     def is_built(self) -> bool:
-        return (not self.upstream or self.upstream.is_fetched()) and self._result().is_dir()
+        return (not self.upstream or self.upstream.is_fetched()) and self.result().is_dir()
 
     def ensure(self) -> Path:
         if not self.is_built():
@@ -56,19 +56,19 @@ class Recipe:
                 )
             host.ensure("build")
             with locked(self.name) as lock:
-                while not self._result().is_dir():
+                while not self.result().is_dir():
                     with suppress(_InputsChanged):
                         self._build(Job(self.name, lock))
-        result = self._result()
+        result = self.result()
         result.touch()
         return result
 
     def _build(self, job: Job) -> None:
         started = time.monotonic()
-        result = self._result()
+        result = self.result()
         with new_directory(result) as output:
             self.build(job, output)
-            if self._result() != result:
+            if self.result() != result:
                 raise _InputsChanged
         say(f"{self.name}: built in {time.monotonic() - started:.0f} s")
 

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from amdvi_lab import build, host
+from amdvi_lab import build, host, profile
 from amdvi_lab.errors import LabError, UsageError
+from amdvi_lab.paths import cache_root
 from amdvi_lab.selection import Selection
 
 IOMMU_DEVICES = {
@@ -72,6 +73,7 @@ class VmConfig:
 
     def validate(self) -> None:
         self._validate_iommu()
+        self.iommu_device(None)  # Reads any profile.
         if self.cpus is not None and not 1 <= self.cpus <= MAX_CPUS:
             raise UsageError(f"--cpus must be from 1 to {MAX_CPUS}")
         if parse_size(self.memory) < MIN_MEMORY:
@@ -111,13 +113,23 @@ class VmConfig:
             if not re.match(r"[\w-]+=", setting):
                 raise UsageError(f"--set takes PROPERTY=VALUE, not '{setting}'")
 
-    def kernel_file(self, artifact: str = "kernel") -> Path:
+    def kernel_file(self) -> Path:
         """Built first, if need be."""
-        return self.kernel or build.artifact(f"debug-{artifact}" if self.debug_kernel else artifact)
+        return self.kernel or build.artifact("debug-kernel" if self.debug_kernel else "kernel")
+
+    def symbols_file(self) -> Path | None:
+        kernel = self.kernel_file().resolve()
+        if kernel.is_relative_to(cache_root().resolve() / "results"):
+            return kernel.with_name("vmlinux")
+        if kernel.match("arch/x86/boot/bzImage") and (kernel.parents[3] / "vmlinux").is_file():
+            return kernel.parents[3] / "vmlinux"
+        with kernel.open("rb") as file:
+            return kernel if file.read(4) == b"\x7fELF" else None
 
     def iommu_device(self, trace: Path | None) -> str:
+        from_file = self.profile and self.profile not in profile.BUILT_IN
         values = {
-            "profile": self.profile,
+            "profile": None if from_file else self.profile,
             "trace": trace,
             "trace-translations": "on" if self.trace_translations else None,
             "check": "on" if self.check else None,
@@ -125,6 +137,7 @@ class VmConfig:
             "inject": self.inject,
         }
         settings = [f"{name}={value}" for name, value in values.items() if value is not None]
+        settings += profile.load(Path(str(self.profile))).properties() if from_file else []
         settings += [*self.trace_filter.properties(), *self.properties]
         return ",".join([IOMMU_DEVICES[self.iommu], *map(escape, settings)])
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from amdvi_lab.errors import LabError, LostVm
-from amdvi_lab.paths import cache_root
 from amdvi_lab.vm.config import VmConfig
 
 # Not at run time: numpy takes long to load, and most runs have no trace.
@@ -22,21 +21,13 @@ POLL_SECONDS = 0.01
 PATIENCE_SECONDS = 5
 
 
-def _find_vmlinux(kernel: Path) -> Path | None:
-    kernel = kernel.resolve()
-    if kernel.is_relative_to(cache_root().resolve() / "results"):
-        return kernel.with_name("vmlinux")
-    with kernel.open("rb") as file:
-        return kernel if file.read(4) == b"\x7fELF" else None
-
-
 class Observer:
     def __init__(self, config: VmConfig, path: Path, qmp: Callable[..., Any]) -> None:
         self._config = config
         self._path = path
         self._qmp = qmp
         # Now, since the sources may be edited during the run.
-        self._vmlinux = _find_vmlinux(config.kernel_file())
+        self._vmlinux = config.symbols_file()
         self._taken_to: int | None = None
         self._has_ended = False
 

@@ -140,6 +140,7 @@ void *morsel_byte_at(struct morsel *morsel, u64 offset);
 int morsel_populate(struct morsel *morsel, u64 start, u64 end);
 int morsel_evict(struct morsel *morsel, u64 start, u64 end, bool force);
 s64 morsel_residency(struct morsel *morsel, u64 start, u64 end, u8 __user *vec);
+u64 *morsel_find_leaf(struct morsel *morsel, u64 offset);
 
 /* mount.c */
 unsigned long morsel_get_unmapped_area(struct file *file, unsigned long hint,

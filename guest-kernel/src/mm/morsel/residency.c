@@ -171,3 +171,14 @@ s64 morsel_residency(struct morsel *morsel, u64 start, u64 end, u8 __user *vec)
 	}
 	return resident;
 }
+
+#if IS_ENABLED(CONFIG_MORSEL_TEST)
+/* Needs morsel->lock. Returns the leaf of a page that is present, or NULL. */
+u64 *morsel_find_leaf(struct morsel *morsel, u64 offset)
+{
+	if (!morsel->order || offset >= morsel_size(morsel) || !find_page(morsel, offset))
+		return NULL;
+	return morsel_tree_alloc_slot(morsel, &morsel->tree, offset);
+}
+EXPORT_SYMBOL_NS_GPL(morsel_find_leaf, MORSEL_TEST);
+#endif

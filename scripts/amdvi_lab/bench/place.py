@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Where a benchmark runs: in guests that it sizes itself, or on a borrowed machine."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from amdvi_lab.target import Target
+from amdvi_lab.vm import Vm, VmConfig
+
+
+@dataclass(frozen=True)
+class Place:
+    quick: bool = False
+    machine: Target | None = None
+
+    def target(self, **options: Any) -> AbstractContextManager[Target]:
+        """In a guest, a nanosecond is an instruction."""
+        return nullcontext(self.machine) if self.machine else Vm(VmConfig(icount=True, **options))
+
+    @property
+    def timing(self) -> list[str]:
+        """The first options of a program that times something."""
+        return [] if self.machine else ["--in-phase"]

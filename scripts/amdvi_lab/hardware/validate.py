@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""`amdvi-lab validate`: the same experiments on a machine, and on the model with its features."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from amdvi_lab import build
+from amdvi_lab.errors import LabError, UsageError
+from amdvi_lab.hardware import borrow, results
+from amdvi_lab.hardware.experiments import Observations, observe
+from amdvi_lab.messages import say
+from amdvi_lab.profile import Profile
+from amdvi_lab.vm import Vm, VmConfig
+from amdvi_lab.vm.drive import lent_drive
+
+DIFFERENCES_STATUS = 1
+
+
+def _progress(place: str) -> Callable[[str], None]:
+    return lambda experiment: say(f"{place}: {experiment}")
+
+
+def _on_the_model(profile: Profile, broken_tables: bool) -> Observations:
+    with Vm(VmConfig(properties=profile.properties())) as vm, lent_drive(vm):
+        return observe(vm, broken_tables=broken_tables, progress=_progress("the model"))
+
+
+def _report(sides: dict[str, Observations]) -> int:
+    report, is_well = results.compare(sides)
+    print(report)
+    return 0 if is_well else DIFFERENCES_STATUS
+
+
+def validate(
+    url: str, device: str, *, broken_tables: bool, output: Path | None, profile_output: Path | None
+) -> int:
+    output = output or Path(time.strftime("validation-%Y%m%d-%H%M%S.json"))
+    for path in filter(None, (output, profile_output)):
+        if path.is_dir() or not os.access(path.absolute().parent, os.W_OK):
+            raise UsageError(f"cannot write {path}")
+    # So that the device is not borrowed for the length of a build
+    build.artifact("initrd")
+
+    with borrow(url, device, load_test_module=broken_tables) as machine:
+        found = observe(machine, broken_tables=broken_tables, progress=_progress(machine.name))
+        # Now, so that no later failure loses it.
+        results.save(output, {"target": found})
+    if profile_output:
+        found.profile.save(profile_output)
+
+    sides = {"target": found, "model": _on_the_model(found.profile, broken_tables)}
+    results.save(output, sides)
+    say(f"the results are in {output}")
+    return _report(sides)
+
+
+def compare_files(paths: Sequence[Path]) -> int:
+    """One file's target with its model, or two files' targets."""
+    if len(paths) > 2:
+        raise UsageError("--compare takes one file or two")
+    first, *others = map(results.load, paths)
+    if others:
+        return _report({f"1 ({paths[0]})": first["target"], f"2 ({paths[1]})": others[0]["target"]})
+    if "model" not in first:
+        raise LabError(f"{paths[0]} has only its target's side: compare it with another file")
+    return _report(first)

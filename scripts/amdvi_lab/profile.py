@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A machine's IOMMU features: from its kernel's log, in a file, and as the model's properties."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from amdvi_lab.errors import UsageError
+
+FORMAT = 1
+BUILT_IN = ("cezanne", "full")
+
+
+@dataclass(frozen=True)
+class Flag:
+    bit: int
+    meaning: str
+    property: str | None = None  # None if the model lacks it
+    printed: str | None = None  # by Linux
+
+
+FLAGS = (
+    Flag(0, "the prefetch command", "prefsup", "PreF"),
+    Flag(1, "page requests", "pprsup", "PPR"),
+    Flag(2, "x2APIC", "xtsup", "X2APIC"),
+    Flag(3, "no-execute checks", "nxsup", "NX"),
+    Flag(4, "guest translation", "gtsup", "GT"),
+    Flag(6, "the invalidate-all command", "iasup", "IA"),
+    Flag(7, "128-bit interrupt entries", "gasup", "GA"),
+    Flag(8, "hardware error registers", "hesup", "HE"),
+    Flag(9, "performance counters", "pcsup", "PC"),
+    Flag(21, "a guest's virtual APIC", printed="GA_vAPIC"),
+    Flag(37, "user/supervisor checks", "ussup"),
+    Flag(46, "MSI set up through MMIO"),
+    Flag(48, "guest translation without a PASID", "giosup"),
+    Flag(49, "host accessed bits", "hasup"),
+    Flag(50, "per-device page request control", "ephsup"),
+    Flag(52, "host dirty bits", "hdsup"),
+    Flag(54, "typed ATS invalidations"),
+    Flag(63, "secure nested paging", printed="SNP"),
+)
+
+
+@dataclass(frozen=True)
+class Size:
+    property: str
+    meaning: str
+    shift: int
+    width: int
+    least: int  # what 0 stands for
+    most: int  # that the model takes
+
+    def of(self, features: int) -> int:
+        return self.least + (features >> self.shift) % (1 << self.width)
+
+
+SIZES = (
+    Size("host-levels", "levels of host tables", 10, 2, 4, 6),
+    Size("guest-levels", "levels of guest tables", 12, 2, 4, 5),
+    Size("gcr3-levels", "levels of GCR3 tables", 14, 2, 1, 3),
+    Size("pasid-bits", "bits of a PASID", 32, 5, 1, 20),
+)
+
+# Old kernels print only names, later ones the register too, and the newest a second register.
+FEATURES_LINE = re.compile(
+    r"(?i)Extended\s+features\s*(?:\(\s*(0x[0-9a-f]{1,16})\b[^)]*\)|:(.*))",
+)
+
+
+@dataclass(frozen=True)
+class Profile:
+    features: int  # the extended feature register
+    is_whole: bool = True  # or only the flags that old kernels name
+    npcache: bool | None = None
+    iotlb_entries: int | None = None
+
+    def properties(self) -> list[str]:
+        """What is not known stays as in `cezanne`."""
+        flags = [f for f in FLAGS if f.property and (self.is_whole or f.bit < 10)]
+        values: dict[str | None, object] = {
+            f.property: "on" if self.features >> f.bit & 1 else "off" for f in flags
+        }
+        if self.is_whole:
+            values |= {size.property: min(size.of(self.features), size.most) for size in SIZES}
+        if self.npcache is not None:
+            values["npcache"] = "on" if self.npcache else "off"
+        if self.iotlb_entries is not None:
+            values["iotlb-entries"] = self.iotlb_entries
+        return [f"{name}={value}" for name, value in values.items()]
+
+    def as_json(self) -> dict[str, Any]:
+        content = {"kind": "profile", "format": FORMAT, **vars(self)}
+        return content | {"features": f"{self.features:#x}"}
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(self.as_json(), indent=1) + "\n")
+
+
+def in_log(text: str) -> Profile | None:
+    if not (match := FEATURES_LINE.search(text)):
+        return None
+    if match[1]:
+        return Profile(int(match[1], 16))
+    names = match[2].split()
+    return Profile(sum(1 << flag.bit for flag in FLAGS if flag.printed in names), is_whole=False)
+
+
+def from_json(content: Any) -> Profile:
+    """Raises ValueError, with a reason for the user."""
+    if not isinstance(content, dict) or content.get("kind") != "profile":
+        raise ValueError("it is not a profile")
+    if content.get("format") != FORMAT:
+        raise ValueError(f"its format is {content.get('format')}, and this version reads {FORMAT}")
+
+    kinds = {"is_whole": (bool,), "npcache": (bool, type(None)), "iotlb_entries": (int, type(None))}
+    rest = {name: value for name, value in content.items() if name not in ("kind", "format")}
+    if not re.fullmatch(r"(?i)0x[0-9a-f]{1,16}", features := str(rest.pop("features", ""))):
+        raise ValueError('its "features" is not a 64-bit number such as "0x4ade"')
+    for name, value in rest.items():
+        if type(value) not in kinds.get(name, ()):
+            raise ValueError(f'it cannot have "{name}": {json.dumps(value)}')
+    return Profile(int(features, 16), **rest)
+
+
+def decode_text(content: bytes) -> str:
+    """As any editor may have saved it."""
+    is_wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+    return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+
+
+def load(path: Path) -> Profile:
+    """A saved profile, or any text that has the kernel's line."""
+    try:
+        text = decode_text(path.read_bytes())
+        if text.lstrip().startswith("{"):
+            return from_json(json.loads(text))
+    except OSError as error:
+        choices = f"{', '.join(BUILT_IN)} or a file"
+        raise UsageError(f"--profile must be {choices}, not '{path}': {error.strerror}") from None
+    except ValueError as error:
+        raise UsageError(f"--profile: cannot read {path}: {error}") from None
+    if not (found := in_log(text)):
+        raise UsageError(f"--profile: {path} has no profile and no `Extended features` line")
+    return found

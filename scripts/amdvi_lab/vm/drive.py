@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A guest's drive in the part of a real machine's borrowed device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from amdvi_lab.vm.machine import Vm
+
+DRIVE = "0000:00:03.0"
+REBIND = """
+cd /sys/bus/pci/devices/{drive}
+echo {override} >driver_override
+[ ! -e driver ] || echo {drive} >driver/unbind
+echo {drive} >/sys/bus/pci/drivers_probe
+"""
+
+
+@contextmanager
+def lent_drive(vm: Vm) -> Iterator[Vm]:
+    """With the test module loaded, if the kernel is ours."""
+    module = vm.config.kernel_file().with_name("morsel-test.ko")
+    if module.is_file() and vm.run("test", "-e", "/dev/morsel-test", check=False).status:
+        vm.put(module, "/morsel-test.ko")
+        vm.run("insmod", "/morsel-test.ko")
+
+    vm.shell(REBIND.format(drive=DRIVE, override="vfio-pci"))
+    vm.device = DRIVE
+    try:
+        yield vm
+    finally:
+        vm.device = None
+        if vm.is_running:
+            vm.shell(REBIND.format(drive=DRIVE, override=""))

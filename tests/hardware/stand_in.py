@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A second VM in the part of a real machine: the packaged kernel, an SSH server, no dma-probe.
+
+It has no network card. Its server listens on its own loopback address, and the agent's channel
+carries one connection at a time to there from a port on this host's.
+"""
+
+import io
+import re
+import select
+import shutil
+import socket
+import subprocess
+import tarfile
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from amdvi_lab.vm import Vm, VmConfig
+from amdvi_lab.vm.agent import Streams
+
+SET_UP = """
+tar -xf - -C /
+chmod 700 /root /root/.ssh; chown 0:0 / /root; chown -R 0:0 /root; depmod
+echo 1 >/sys/bus/pci/devices/0000:00:05.0/remove
+ip link set lo up
+dropbear -R -s -p 127.0.0.1:22
+"""
+
+
+def _files(root, public_key):
+    server = shutil.which("dropbear") or "/usr/sbin/dropbear"
+    libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", server], text=True))
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w", dereference=True) as archive:
+        archive.add(server, "usr/bin/dropbear")
+        archive.add(root / "lib/modules", "lib/modules")
+        archive.add(public_key, "root/.ssh/authorized_keys")
+        archive.add(public_key, "etc/dropbear/unused")
+        for library in libraries:
+            archive.add(library, library.lstrip("/"))
+    return content.getvalue()
+
+
+class StandIn:
+    def __init__(self, vm, key):
+        self.vm = vm
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._connection = None
+        self.url = f"ssh://root@127.0.0.1:{self._listener.getsockname()[1]}"
+        options = "-oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null -oLogLevel=ERROR"
+        self.environment = {"AMDVI_LAB_SSH": f"ssh -F none -i {key} -oBatchMode=yes {options}"}
+
+    def _receive(self, size):
+        try:
+            return self._connection.recv(size)
+        except OSError:
+            return b""
+
+    def _send(self, data):
+        with suppress(OSError):
+            self._connection.sendall(data)
+
+    def _relay(self, stop):
+        while not stop.is_set():
+            if select.select([self._listener], [], [], 0.05)[0]:
+                with self._listener.accept()[0] as self._connection:
+                    streams = Streams(self._receive, self._send, print, self._connection.fileno())
+                    self.vm.stream(["nc", "127.0.0.1", "22"], streams)
+
+    @contextmanager
+    def reachable(self):
+        """Within the block, the VM is not ours to give commands to."""
+        stop = threading.Event()
+        relay = threading.Thread(target=self._relay, args=(stop,))
+        relay.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            self.drop_connection()
+            relay.join()
+
+    def drop_connection(self):
+        with suppress(OSError, AttributeError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self._listener.close()
+
+
+@contextmanager
+def stand_in(package: Path, folder: Path, **options):
+    root, key = folder / "root", folder / "key"
+    subprocess.run(["dpkg-deb", "--extract", package, root], check=True)
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+
+    (kernel,) = root.glob("boot/vmlinuz-*")
+    with Vm(VmConfig(kernel=kernel, cold=True, **options)) as vm:
+        vm.run("sh", "-ec", SET_UP, stdin=_files(root, key.with_suffix(".pub")))
+        machine = StandIn(vm, key)
+        try:
+            yield machine
+        finally:
+            machine.close()

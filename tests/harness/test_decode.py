@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""`amdvi-lab decode`, and profiles in files."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from amdvi_lab import profile
+from amdvi_lab.decode import explain
+from amdvi_lab.errors import UsageError
+from amdvi_lab.hardware.experiments import read_profile
+from lab import error_line, lab
+
+SAMPLES = Path(__file__).with_name("samples")
+MATISSE = 0x58F77EF22294ADE
+FEATURE_LINES = [
+    "[    0.41] AMD-Vi: Extended features (0x58f77ef22294ade, 0x0): PPR X2APIC NX GT IA GA PC",
+    "pci 0000:00:00.2: AMD-Vi: Extended features (0x58f77ef22294ade): PPR X2APIC NX GT IA GA PC",
+    "May  1 host kernel: AMD-Vi: Extended features (0x58f77ef22294ade):\r\n PPR X2APIC NX GT",
+]
+
+
+def said(text, kind=None, level=None):
+    return "\n".join(explain(text, kind, level))
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        (
+            "nvme 0000:01:00.0: AMD-Vi: Event logged [IO_PAGE_FAULT domain=0x000d address=0xf000 "
+            "flags=0x0070]",
+            ["write at 0xf000 by device 0000:01:00.0", "domain 13", "(PR RW PE)", "denies"],
+        ),
+        (
+            "AMD-Vi: Event logged [IO_PAGE_FAULT device=05:00.0 domain=0x0002\n"
+            "address=0x0000000000003000 flags=0x0000]",
+            ["read at 0x3000 by device 05:00.0", "nothing is mapped"],
+        ),
+        ("IO_PAGE_FAULT domain=0x0001 address=0x1 flags=0x0025", ["PASID 1, in guest", "a user"]),
+        ("IO_PAGE_FAULT domain=0x0 address=0x1 flags=0x0090", ["reserved bit"]),
+        ("IO_PAGE_FAULT domain=0x0 address=0x1 flags=0x0010", ["bad level"]),
+        ("IO_PAGE_FAULT domain=0x0 address=0xfdf80000 flags=0x0008", ["interrupt table"]),
+    ],
+)
+def test_fault(line, words):
+    assert [word for word in words if word not in said(line)] == []
+
+
+def test_log_gives_each_different_fault_once():
+    faults = [f"x IO_PAGE_FAULT domain=0x1 address={a} flags=0x0" for a in ("0x1", "0x2", "0x1")]
+    log = "\n".join([FEATURE_LINES[0], "noise", *faults]).encode()
+    output = lab("decode", stdin=log).stdout.decode()
+    assert (output.count("was refused"), output.count("Extended features")) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("entry", "level", "as_host", "as_cpu"),
+    [
+        (0x7000000002243067, 1, "4 KiB page at 0x2243000; read and write", "protection key 14"),
+        (0x200000000216D203, None, "level 1 table at 0x216d000; read-only", "level 1 table"),
+        (0x6000000000200081, 2, "2 MiB page at 0x200000", "2 MiB page at 0x200000; read-only"),
+        (0x6000000000201001, 2, "2 MiB page is misaligned", "level 1 table"),
+        (0x4000000000013E01, 1, "32 KiB page at 0x10000; write-only", "4 KiB page at 0x13000"),
+        (0x4000000000013E01, 2, "level 2 cannot have a page of 32 KiB", "level 1 table"),
+        (0x6000000000001401, 1, "NextLevel 2 is not below level 1", "4 KiB page"),
+        (0xE400000000001001, 1, "must not have bit 58", "no-execute"),
+        (0x7000000000001201, 2, "must not have bit 60", "level 1 table"),
+        (0x6000000000001681, 4, "level 3 table", "reserved at this level"),
+    ],
+)
+def test_entry(entry, level, as_host, as_cpu):
+    _, host, cpu = said(hex(entry), level=level).splitlines()
+    assert (as_host in host, as_cpu in cpu) == (True, True), (host, cpu)
+
+
+@pytest.mark.parametrize(
+    "words", [["hello"], ["IO_PAGE_FAULT flags=0x20"], ["1" * 17], ["--as", "entry", "zz"], [""]]
+)
+def test_what_cannot_be_decoded_gets_one_line(words):
+    assert error_line(lab("decode", *words), 2)
+
+
+@pytest.mark.parametrize("line", FEATURE_LINES)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_pasted_line_is_a_profile_as_it_is_and_when_saved(tmp_path, line, encoding):
+    (tmp_path / "pasted").write_text(f"earlier\n{line}\nlater\n", encoding)
+    found = profile.load(tmp_path / "pasted")
+    assert found == profile.Profile(MATISSE)
+    found.save(tmp_path / "saved")
+    assert profile.load(tmp_path / "saved") == found
+
+
+def test_oldest_kernels_line_sets_only_what_it_can_name():
+    settings = profile.in_log("AMD-Vi:  Extended features:  PreF PPR GT IA").properties()
+    assert {"prefsup=on", "gtsup=on", "pcsup=off"} <= set(settings)
+    assert len(settings) == 9
+
+
+def test_model_takes_a_machines_features(boot, tmp_path):
+    assert lab("decode", "--save-profile", tmp_path / "a, b", FEATURE_LINES[0]).returncode == 0
+    vm = boot(profile=str(tmp_path / "a, b"), properties=["pcsup=off"])
+    vm.device = "0000:00:03.0"
+    implemented = 0x0017003F0000FFDF
+    assert read_profile(vm).features == MATISSE & implemented & ~(1 << 9)
+
+
+def test_profile_of_format_1_opens_whole():
+    expected = profile.Profile(0x206D73EF22254ADE, True, False, 64)
+    assert profile.load(SAMPLES / "v1-profile.json") == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"format": 2}, "its format is 2"),
+        ({"kind": "validation"}, "not a profile"),
+        ({"features": 5}, "64-bit number"),
+        ({"npcache": "no"}, 'cannot have "npcache"'),
+        ({"iotlb-entries": 4}, 'cannot have "iotlb-entries"'),
+    ],
+)
+def test_bad_profile_is_refused(tmp_path, change, complaint):
+    content = json.loads((SAMPLES / "v1-profile.json").read_text()) | change
+    (tmp_path / "profile").write_text(json.dumps(content))
+    with pytest.raises(UsageError, match=complaint):
+        profile.load(tmp_path / "profile")

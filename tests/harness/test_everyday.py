@@ -1,0 +1,151 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Cleaning the cache, completion, a user's own work, and the installed package."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from amdvi_lab import build
+from amdvi_lab.build import kernel
+from amdvi_lab.paths import CHECKOUT, cache_root
+from lab import LAB, error_line, lab
+
+MODULE = """
+#include <linux/module.h>
+#include <linux/morsel.h>
+
+static int __init hello(void)
+{
+	pr_notice("mine: %ld\\n", PTR_ERR(morsel_get_from_fd(-1, false)));
+	return 0;
+}
+module_init(hello);
+MODULE_LICENSE("GPL");
+MODULE_DESCRIPTION("A user's module");
+"""
+PROGRAM = """
+#include <stdio.h>
+#include <morsel.h>
+
+int main(void)
+{
+	return printf("%lu\\n", morsel_size(morsel_create(1))) < 0;
+}
+"""
+
+
+def python_m(*arguments, cache):
+    """Not through the launcher, which would set up Python packages in that cache."""
+    argv = [sys.executable, "-m", "amdvi_lab", *arguments]
+    environment = os.environ | {"AMDVI_LAB_CACHE": str(cache)}
+    return subprocess.run(argv, env=environment, capture_output=True, text=True, check=True).stdout
+
+
+def test_clean_frees_only_what_it_is_told_to(tmp_path):
+    current = f"results/image/{build.image.RECIPE.result().name}"
+    folders = {current, "results/image/old", "snapshots", "trees/t", "downloads/d", "venv", "mine"}
+    for folder in folders:
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "file").write_bytes(os.urandom(1 << 20))
+
+    def gone():
+        return {folder for folder in folders if not (tmp_path / folder).exists()}
+
+    report = python_m("clean", "--all", "--dry-run", cache=tmp_path)
+    assert ("2 MiB 2 MiB results" in " ".join(report.split()), gone()) == (True, set())
+    python_m("clean", cache=tmp_path)
+    assert gone() == {"results/image/old", "snapshots"}
+    python_m("clean", "--all", cache=tmp_path)
+    assert gone() == folders - {"venv", "mine"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("va", "validate"), ("run --iommu sh", "shared"), ("run --col", "--cold")],
+)
+def test_bash_completes(typed, offered):
+    script = f"""
+    source <({LAB} completion bash)
+    COMP_WORDS=(amdvi-lab {typed}); COMP_CWORD={len(typed.split())}
+    $(complete -p amdvi-lab | sed 's/.*-F //; s/ .*//'); echo "${{COMPREPLY[@]}}"
+    """
+    assert subprocess.check_output(["bash", "-c", script], text=True).split() == [offered]
+
+
+def test_own_program_and_module_run_in_the_guest(tmp_path):
+    (tmp_path / "mine.c").write_text(MODULE)
+    (tmp_path / "Kbuild").write_text("obj-m += mine.o\n")
+    built = lab("module", tmp_path, timeout=1800)
+    assert built.stdout.decode() == f"{tmp_path / 'mine.ko'}\n", built.stderr.decode()
+
+    sdk = build.artifact("initrd").parent
+    cc = ["cc", "-static", f"-I{sdk}/include", "-xc", "-", "-xnone", sdk / "lib/libmorsel.a"]
+    subprocess.run([*cc, "-o", tmp_path / "program"], input=PROGRAM.encode(), check=True)
+
+    script = "/share/program; insmod /share/mine.ko; dmesg | grep -o 'mine: -.*'"
+    assert (
+        lab("run", "--share", tmp_path, "--", "sh", "-c", script).stdout == b"2097152\nmine: -9\n"
+    )
+
+
+def test_folder_that_is_no_tree_or_module_is_refused(tmp_path):
+    assert "not a Linux source tree" in error_line(lab("run", "--kernel-tree", tmp_path), 2)
+    assert "has no Kbuild" in error_line(lab("module", tmp_path), 2)
+
+    (tmp_path / "arch/x86").mkdir(parents=True)
+    (tmp_path / "arch/x86/Kconfig").touch()
+    (tmp_path / ".config").write_text("CONFIG_BLK_DEV_INITRD=y\nCONFIG_VIRTIO_PCI=m\n")
+    assert "CONFIG_VIRTIO_PCI" in error_line(lab("run", "--kernel-tree", tmp_path), 125)
+
+
+@pytest.mark.long
+def test_own_tree_is_built_and_booted_with_its_symbols(tmp_path):
+    tree = kernel.UNPATCHED_TREE.unpacked()
+    options = "--kernel-tree", tree, "--trace", tmp_path / "trace"
+    result = lab("run", *options, "--", "sh", "-c", "uname -r; ! ls /dev/morsel", timeout=3600)
+    assert (result.returncode, result.stdout[:5]) == (0, b"6.12."), result.stderr.decode()
+    assert b"does not have CONFIG_" in result.stderr
+    assert b"amd_iommu_" in lab("trace", "show", "--stacks", tmp_path / "trace").stdout
+    assert not (tree / ".config").exists()
+
+
+def copy_of_the_checkout(folder):
+    """As a repository, with whatever has not been committed here."""
+    shutil.copytree(CHECKOUT, folder, ignore=shutil.ignore_patterns(".git", "job-results"))
+    identity = "-c", "user.name=test", "-c", "user.email=test@localhost"
+    for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "All"]):
+        subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("form", ["wheel", "git"])
+def test_installed_package_runs_outside_any_checkout(tmp_path, form):
+    source, venv, empty = copy_of_the_checkout(tmp_path / "source"), tmp_path / "v", tmp_path / "e"
+    empty.mkdir()
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment["AMDVI_LAB_CACHE"] = str(cache_root())
+
+    def run(program, *arguments):
+        argv = [venv / "bin" / program, *arguments]
+        return subprocess.check_output(argv, cwd=empty, env=environment, text=True)
+
+    subprocess.run([sys.executable, "-m", "venv", venv], env=environment, check=True)
+    if form == "wheel":
+        run("pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
+    run(
+        "pip", "install", *tmp_path.glob("*.whl") if form == "wheel" else [f"git+{source.as_uri()}"]
+    )
+    shutil.rmtree(source)
+
+    assert run("amdvi-lab", "run", "--", "morsel-demo").count("\nok ") == 5
+    (empty / "test_mine.py").write_text("def test_it(vm):\n    vm.run('true')\n")
+    assert "1 passed" in run("pytest", "-q")
+
+    # Changed, so that it must build from its own copy of the sources.
+    (demo,) = venv.rglob("morsel-demo.c")
+    demo.write_text(f'#include <stdio.h>\nint main(void) {{ return !puts("{tmp_path}"); }}\n')
+    assert run("amdvi-lab", "run", "--", "morsel-demo") == f"{tmp_path}\n"
