@@ -4,6 +4,7 @@
 #define CONNECTION_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/queue.h>
 
 #include "nvme.h"
@@ -18,7 +19,7 @@ struct server {
 	uint64_t max_length;
 	bool uses_shm;
 	bool skips_transfers;
-	_Atomic bool is_stopping;
+	atomic_bool is_stopping;
 };
 
 /* Gives the client a queue and a thread, or the reason why not. It owns @socket. */
