@@ -36,7 +36,7 @@ foreach name : ['igb-forward', 'iommu-stat', 'morsel-demo', 'morsel-pipeline', '
                 'time-reads']
   executable(name, 'tools' / name + '.c', dependencies: drivers, install: true)
 endforeach
-foreach name : ['forward', 'iotlb-size', 'map', 'nvme']
+foreach name : ['forward', 'iotlb-size', 'map', 'nvme', 'traps']
   executable('bench-' + name, 'bench' / name + '.c', dependencies: drivers, install: true)
 endforeach
 executable('device-guard', 'guard/in-use.c', 'guard/main.c', dependencies: drivers, install: true)
@@ -44,12 +44,14 @@ executable('iommu-experiment', 'experiments/events.c', 'experiments/experiments.
            'experiments/main.c', dependencies: drivers, install: true)
 executable('nvme-server', 'server/buffer.c', 'server/connection.c', 'server/main.c',
            dependencies: drivers, install: true)
+executable('dma-load', 'load/data.c', 'load/disk.c', 'load/figures.c', 'load/main.c',
+           'load/network.c', include_directories: 'selftests', dependencies: drivers, install: true)
 
 checks = static_library('checks', 'selftests/selftest.c', dependencies: drivers)
 selftests = []
 foreach name : ['accel', 'demand', 'dma', 'edu', 'evict', 'fail-nth', 'flip', 'iommufd',
                 'large', 'library', 'main', 'mount', 'nvme', 'object', 'revoke', 'server',
-                'states', 'type1', 'uses']
+                'shadow', 'states', 'type1', 'uses']
   selftests += 'selftests' / name + '.c'
 endforeach
 executable('morsel-selftest', selftests, link_with: checks, dependencies: drivers, install: true)

@@ -8,10 +8,15 @@
 #define DRIVE		"0000:00:03.0"
 #define PATTERN_BYTES	(16 * MIB)
 
+static inline uint64_t pattern_at(uint64_t offset)
+{
+	return (offset + 1) * 0x9e3779b97f4a7c15;
+}
+
 static inline bool is_pattern(const void *bytes, uint64_t offset, uint64_t length)
 {
 	for (uint64_t done = 0; done < length; done += 8) {
-		uint64_t word = (offset + done + 1) * 0x9e3779b97f4a7c15;
+		uint64_t word = pattern_at(offset + done);
 
 		if (memcmp((const char *)bytes + done, &word, 8))
 			return false;

@@ -15,6 +15,7 @@ amd_iommu_shared_ss.add(files(
   'qemu/properties.c',
   'qemu/qmp.c',
   'qemu/recorder.c',
+  'qemu/shadow.c',
   'qemu/trace-file.c',
 ))
 

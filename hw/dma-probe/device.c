@@ -7,9 +7,11 @@
 #include "qemu/osdep.h"
 #include "qemu/log.h"
 #include "qemu/main-loop.h"
+#include "hw/core/qdev-properties.h"
 #include "hw/pci/msi.h"
 #include "migration/vmstate.h"
 #include "qapi/error.h"
+#include "system/address-spaces.h"
 #include "system/runstate.h"
 #include "device.h"
 
@@ -89,6 +91,12 @@ static void realize(PCIDevice *pci, Error **errp)
         error_setg(errp, TYPE_DMA_PROBE " needs a PCI Express bus");
         return;
     }
+    if (s->has_gate &&
+        pci_device_iommu_address_space(pci) != &address_space_memory) {
+        error_setg(errp, "validated=on checks physical addresses, so it needs "
+                   "a machine with no IOMMU");
+        return;
+    }
     if (msi_init(pci, 0, 1, true, false, errp)) {
         return;
     }
@@ -97,11 +105,16 @@ static void realize(PCIDevice *pci, Error **errp)
     pcie_cap_flr_init(pci);
     pcie_ats_init(pci, ATS_OFFSET, true);
     pcie_pri_init(pci, PRI_OFFSET, 32, true);
-    pcie_pasid_init(pci, PASID_OFFSET, DMA_PROBE_PASID_BITS, true, true);
+    if (s->has_pasid) {
+        pcie_pasid_init(pci, PASID_OFFSET, DMA_PROBE_PASID_BITS, true, true);
+    }
 
     memory_region_init_io(&s->bar, OBJECT(s), &bar_ops, s, TYPE_DMA_PROBE,
                           DMA_PROBE_BAR_SIZE);
     pci_register_bar(pci, 0, PCI_BASE_ADDRESS_SPACE_MEMORY, &s->bar);
+    if (s->has_gate) {
+        dma_probe_init_gate(s);
+    }
 
     s->resume = qemu_bh_new_guarded(dma_probe_continue, s,
                                     &DEVICE(s)->mem_reentrancy_guard);
@@ -128,6 +141,7 @@ static void reset_hold(Object *obj, ResetType type)
     memset(s->buffer, 0, sizeof(s->buffer));
     s->regs[DMA_PROBE_ID] = DMA_PROBE_MAGIC;
     dma_probe_flush_atc(s);
+    dma_probe_reset_gate(s);
 
     pci_set_word(config + ATS_OFFSET + PCI_ATS_CTRL, 0);
     pci_set_word(config + PRI_OFFSET + PCI_PRI_CTRL, 0);
@@ -176,6 +190,16 @@ static const VMStateDescription vmstate = {
         VMSTATE_UINT8(refusal, DmaProbe),
         VMSTATE_END_OF_LIST()
     },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_dma_probe_gate,
+        NULL
+    },
+};
+
+static const Property properties[] = {
+    DEFINE_PROP_BOOL("pasid", DmaProbe, has_pasid, true),
+    DEFINE_PROP_BOOL("faulty", DmaProbe, is_faulty, false),
+    DEFINE_PROP_BOOL("validated", DmaProbe, has_gate, false),
 };
 
 static void class_init(ObjectClass *oc, const void *data)
@@ -192,6 +216,7 @@ static void class_init(ObjectClass *oc, const void *data)
     RESETTABLE_CLASS(oc)->phases.hold = reset_hold;
     dc->desc = "PCIe endpoint for testing IOMMUs, with PASID, ATS and PRI";
     dc->vmsd = &vmstate;
+    device_class_set_props(dc, properties);
     set_bit(DEVICE_CATEGORY_MISC, dc->categories);
 }
 

@@ -26,8 +26,27 @@ typedef struct DmaProbeTranslation {
     uint8_t rights;         /* IOMMUAccessFlags; none in a free entry */
 } DmaProbeTranslation;
 
+typedef struct DmaProbeDescriptor {
+    uint64_t command;       /* 0 in a free slot */
+    uint64_t source;
+    uint64_t destination;
+    uint64_t length;
+} DmaProbeDescriptor;
+
+/* The host's, and not the device's */
+typedef struct DmaProbeGate {
+    MemoryRegion bar;
+    uint64_t regs[DMA_PROBE_REGISTER_COUNT];
+    DmaProbeDescriptor validated[DMA_PROBE_GATE_SLOTS];
+} DmaProbeGate;
+
 struct DmaProbe {
     PCIDevice parent_obj;
+
+    bool has_pasid;
+    bool is_faulty;
+    bool has_gate;
+    DmaProbeGate gate;
 
     MemoryRegion bar;
     QEMUBH *resume;
@@ -67,6 +86,13 @@ static inline bool dma_probe_is_working(const DmaProbe *s)
 void dma_probe_start(DmaProbe *s);
 void dma_probe_continue(void *opaque);
 void dma_probe_finish(DmaProbe *s, unsigned status);
+
+/* gate.c */
+extern const VMStateDescription vmstate_dma_probe_gate;
+void dma_probe_init_gate(DmaProbe *s);
+void dma_probe_reset_gate(DmaProbe *s);
+/* Whether the command in the registers may run. If so, it never may again. */
+bool dma_probe_pass_gate(DmaProbe *s);
 
 /* ats.c. Rewrites @address and @attrs if the DMA is to be a translated one. */
 DmaProbeResult dma_probe_translate(DmaProbe *s, uint64_t *address, bool write,

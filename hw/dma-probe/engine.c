@@ -102,6 +102,10 @@ static bool move_piece(DmaProbe *s)
         return false;
     }
 
+    if (!done && dma_probe_flag(s, DMA_PROBE_FLAG_STRAY)) {
+        /* The device does not know that it does this, or how it went. */
+        pci_dma_write(PCI_DEVICE(s), source, piece, size);
+    }
     if (writes(s)) {
         if (!transfer(s, destination, piece, size, true)) {
             return false;
@@ -159,9 +163,11 @@ static bool wraps(const DmaProbe *s, unsigned address_register)
 static bool is_valid(const DmaProbe *s)
 {
     uint64_t command = s->regs[DMA_PROBE_COMMAND];
+    uint64_t flags = DMA_PROBE_FLAGS_ALL |
+                     (s->is_faulty && !reads(s) ? DMA_PROBE_FLAG_STRAY : 0);
 
     if (command < DMA_PROBE_READ || command > DMA_PROBE_COPY ||
-        dma_probe_flag(s, ~(uint64_t)DMA_PROBE_FLAGS_ALL) ||
+        dma_probe_flag(s, ~flags) ||
         s->regs[DMA_PROBE_PASID] >> DMA_PROBE_PASID_BITS ||
         (reads(s) && wraps(s, DMA_PROBE_SOURCE)) ||
         (writes(s) && wraps(s, DMA_PROBE_DESTINATION))) {
@@ -200,6 +206,8 @@ void dma_probe_start(DmaProbe *s)
         dma_probe_finish(s, DMA_PROBE_INVALID);
     } else if (!is_enabled(s)) {
         dma_probe_finish(s, DMA_PROBE_DISABLED);
+    } else if (s->has_gate && !dma_probe_pass_gate(s)) {
+        dma_probe_finish(s, DMA_PROBE_REFUSED);
     } else {
         s->regs[DMA_PROBE_STATUS] = DMA_PROBE_BUSY;
         run_slice(s, FIRST_SLICE);

@@ -18,6 +18,14 @@
 #define DMA_PROBE_BUFFER        0x1000  /* takes accesses of any size */
 #define DMA_PROBE_BUFFER_SIZE   0x1000
 
+/*
+ * With validated=on, the host's gate. It has SOURCE, DESTINATION, LENGTH,
+ * COMMAND and STATUS, and lets the device run that very command once.
+ */
+#define DMA_PROBE_GATE_BAR      2
+#define DMA_PROBE_GATE_SIZE     0x1000
+#define DMA_PROBE_GATE_SLOTS    64
+
 /* A register's offset is 8 times its number. */
 enum {
     DMA_PROBE_ID,           /* read-only */
@@ -39,6 +47,7 @@ enum {
     DMA_PROBE_WRITE,        /* the buffer, over and over, to DESTINATION */
     DMA_PROBE_COPY,         /* SOURCE to DESTINATION, in ascending order */
     DMA_PROBE_ABORT,        /* the only command that a busy device takes */
+    DMA_PROBE_WITHDRAW = 0x100, /* at the gate, with a command not yet run */
 };
 
 enum {
@@ -50,6 +59,8 @@ enum {
     DMA_PROBE_FLAG_PRI = 1 << 5,        /* with ATS: ask for missing pages */
     DMA_PROBE_FLAG_TRANSLATED = 1 << 6, /* claim the addresses are translated */
     DMA_PROBE_FLAGS_ALL = (1 << 7) - 1,
+    /* With faulty=on: a write's first piece also goes, unasked, to SOURCE. */
+    DMA_PROBE_FLAG_STRAY = 1 << 7,
 };
 
 enum {
@@ -61,6 +72,7 @@ enum {
     DMA_PROBE_INVALID,      /* command, flags, PASID, or a range that wraps */
     DMA_PROBE_DISABLED,     /* bus mastering, or a capability that it needs */
     DMA_PROBE_ABORTED,
+    DMA_PROBE_REFUSED,      /* by the host */
 };
 
 #endif

@@ -1,7 +1,8 @@
 /*
  * vfio-user-accel: a checksum-and-copy accelerator in a process of its own
  *
- * Usage: vfio-user-accel SOCKET. It serves one client, and ends with it.
+ * Usage: vfio-user-accel [--direct] SOCKET. It serves one client, and ends with
+ * it. With --direct it maps the memory that it is given, and sends no message.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -22,6 +23,8 @@
 #define CLASS_ACCELERATOR 0x12
 
 static uint64_t regs[ACCEL_REGISTER_COUNT];
+
+static typeof(dma_transfer) *do_dma = dma_transfer;
 
 /* Tells a DMA in flight that its command was reset away. */
 static unsigned resets;
@@ -73,8 +76,8 @@ static bool transfer(vfu_ctx_t *context, unsigned address_reg, void *data,
                      size_t size, unsigned failure)
 {
     unsigned resets_before = resets;
-    bool done = dma_transfer(context, regs[address_reg] + regs[ACCEL_DONE],
-                             data, size, address_reg == ACCEL_DESTINATION);
+    bool done = do_dma(context, regs[address_reg] + regs[ACCEL_DONE], data,
+                       size, address_reg == ACCEL_DESTINATION);
 
     if (resets != resets_before) {
         return false;
@@ -102,6 +105,11 @@ static void move_piece(vfu_ctx_t *context)
     }
 }
 
+/* We hold no pointer between pieces. libvfio-user maps nothing without this. */
+static void lose_memory(vfu_ctx_t *context, vfu_dma_info_t *info)
+{
+}
+
 static void log_message(vfu_ctx_t *context, int level, const char *message)
 {
     warnx("%s", message);
@@ -123,7 +131,7 @@ static vfu_ctx_t *create_device(const char *path)
                          access_bar, VFU_REGION_FLAG_RW | VFU_REGION_FLAG_MEM,
                          NULL, 0, -1, 0) ||
         vfu_setup_device_dma(context, LIBVFIO_USER_MAX_DMA_REGIONS, NULL,
-                             NULL) ||
+                             lose_memory) ||
         vfu_setup_device_reset_cb(context, reset)) {
         err(EXIT_FAILURE, "cannot set up the device");
     }
@@ -151,8 +159,13 @@ int main(int argc, char **argv)
 {
     vfu_ctx_t *context;
 
+    if (argc > 1 && !strcmp(argv[1], "--direct")) {
+        do_dma = dma_transfer_directly;
+        argc--;
+        argv++;
+    }
     if (argc != 2) {
-        errx(2, "usage: vfio-user-accel SOCKET");
+        errx(2, "usage: vfio-user-accel [--direct] SOCKET");
     }
 
     context = create_device(argv[1]);

@@ -1,5 +1,5 @@
 /*
- * vfio-user-accel: DMA by message
+ * vfio-user-accel: DMA, by message or directly
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -20,5 +20,9 @@ void serve_request(vfu_ctx_t *context, bool wait);
  */
 bool dma_transfer(vfu_ctx_t *context, uint64_t address, void *data, size_t size,
                   bool write);
+
+/* Only within what the client has mapped, with a descriptor, at this moment */
+bool dma_transfer_directly(vfu_ctx_t *context, uint64_t address, void *data,
+                           size_t size, bool write);
 
 #endif

@@ -7,6 +7,6 @@ project('vfio-user-accel', 'c',
 
 libvfio_user = subproject('libvfio-user').get_variable('libvfio_user_dep')
 
-executable('vfio-user-accel', 'device.c', 'dma.c',
+executable('vfio-user-accel', 'device.c', 'direct.c', 'dma.c',
            c_args: '-Wno-unused-parameter',
            dependencies: [libvfio_user, dependency('zlib')])

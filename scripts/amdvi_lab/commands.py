@@ -98,6 +98,8 @@ def run(options: Options) -> int:
         vfio_user=options.vfio_user,
         vfio_user_accel=options.vfio_user_accel,
         qemu_args=options.qemu_arg,
+        load=options.load,
+        vfio_user_shadow=options.vfio_user_shadow,
     )
     if options.dry_run:
         running.print_command_line(config)

@@ -9,7 +9,7 @@ from amdvi_lab.bench import iotlb
 from amdvi_lab.bench.map import DEVICE
 from amdvi_lab.bench.rows import rows_from, select, summarise
 from amdvi_lab.errors import LabError
-from amdvi_lab.vm.config import CPU
+from amdvi_lab.vm.config import CPU, cabled_ports
 from lab import error_line, lab
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -82,7 +82,7 @@ def test_profile_is_of_whole_system_calls():
 
 
 def test_forwarder_misses_once_its_pages_outnumber_the_entries(boot):
-    vm = boot(properties=["iotlb-entries=64"], qemu_args=iotlb.cabled_ports())
+    vm = boot(properties=["iotlb-entries=64"], qemu_args=cabled_ports())
 
     def run(*shape):
         (row,) = rows_from(vm, "bench-forward", *shape, 1024)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -64,30 +65,43 @@ def test_patch_that_does_not_apply_is_named(tree):
         tree.prepare()
 
 
+def commit(work, message):
+    git = "git", "-c", "user.name=test", "-c", "user.email="
+    subprocess.run([*git, "commit", "-qam", message], cwd=work, check=True)
+
+
 def test_series_goes_to_git_and_back(tree, tmp_path):
     work = tmp_path / "work"
     series.check_out(tree, work)
     (work / "other").write_text("changed\n")
     with pytest.raises(UsageError, match="not committed"):
         series.refresh(tree, work)
-    git = [
-        "git",
-        "-c",
-        "user.name=test",
-        "-c",
-        "user.email=",
-        "commit",
-        "-qam",
-        "change the other\n\nWhy.",
-    ]
-    subprocess.run(git, cwd=work, check=True)
-
+    commit(work, "change the other\n\nWhy.")
     series.refresh(tree, work)
     first, second = tree.patches()
     assert (first.read_text(), second.name) == (toy.PATCH, "0002-change-the-other.patch")
     assert (tree.prepare() / "other").read_text() == "changed\n"
     with pytest.raises(UsageError, match="not an empty folder"):
         series.check_out(tree, work)
+
+
+def test_later_series_goes_to_its_own_folder_and_must_come_last(tree, tmp_path):
+    work, later = tmp_path / "work", tmp_path / "later"
+    later.mkdir()
+    tree = replace(tree, later_series=(("later:", later),))
+    series.check_out(tree, work)
+    (work / "greeting").write_text("salut\n")
+    commit(work, "later: be brief")
+    series.refresh(tree, work)
+    patches = tree.patches()
+    assert patches[1:] == [later / "0001-later-be-brief.patch"]
+    assert (tree.prepare() / "greeting").read_text() == "salut\n"
+
+    (work / "other").write_text("changed\n")
+    commit(work, "change the other")
+    with pytest.raises(UsageError, match="'change the other' must come before"):
+        series.refresh(tree, work)
+    assert tree.patches() == patches
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import time
 ID, SOURCE, DESTINATION, LENGTH, FLAGS, PASID, COMMAND, STATUS, DONE, FAULT, CRC32 = range(0, 88, 8)
 BUFFER = 0x1000
 READ, WRITE, COPY, ABORT = 1, 2, 3, 4
-OK, BUSY, WAITING, READ_FAILED, WRITE_FAILED, INVALID, DISABLED, ABORTED = range(8)
-FLAG_NAMES = ("interrupt", "pasid", "privileged", "execute", "ats", "pri", "translated")
+OK, BUSY, WAITING, READ_FAILED, WRITE_FAILED, INVALID, DISABLED, ABORTED, REFUSED = range(9)
+FLAG_NAMES = ("interrupt", "pasid", "privileged", "execute", "ats", "pri", "translated", "stray")
 ATS_CONTROL, PRI_CONTROL, PASID_CONTROL = 0x106, 0x114, 0x126
 
 

@@ -7,9 +7,7 @@
 #ifndef AVI_CACHE_SET_H
 #define AVI_CACHE_SET_H
 
-#include "fault.h"
-#include "inject.h"
-#include "record.h"
+#include "iommu.h"
 
 /* The tags of the translation, directory and GCR3 caches */
 #define AVI_TAG_PASID   AVI_BITS(19, 0)
@@ -45,7 +43,7 @@ typedef struct AviCacheSet {
     bool has_guest_entries[UINT16_MAX + 1];
 } AviCacheSet;
 
-typedef struct AviCommand {
+struct AviCommand {
     uint64_t raw[2];
     AviOpcode opcode;
     AviSource source;   /* the PASID only with GN */
@@ -55,7 +53,7 @@ typedef struct AviCommand {
     AviCaller caller;
     AviInjection injection;
     uint32_t dropped[AVI_CACHE_COUNT];
-} AviCommand;
+};
 
 /* @caches must be zeroed. */
 void avi_caches_init(AviCacheSet *caches,

@@ -194,6 +194,9 @@ bool avi_carry_out(AviIommu *iommu, AviCommand *command)
         if (type->run && !type->run(iommu, command)) {
             return false;
         }
+        if (type->invalidates) {
+            iommu->host->invalidated(iommu->opaque, command);
+        }
     }
 
     record = avi_command_record(iommu, command);

@@ -22,6 +22,7 @@
 #define AVI_NEVER   UINT64_MAX
 
 typedef struct AviIommu AviIommu;
+typedef struct AviCommand AviCommand;
 
 typedef enum AviRights {
     AVI_READ = 1 << 0,
@@ -114,7 +115,7 @@ typedef struct AviHost {
     bool (*compare_swap)(void *opaque, uint64_t address, uint64_t expected,
                          uint64_t desired);
 
-    /* The next four may call into the core, but commands must not nest. */
+    /* The next five may call into the core, but commands must not nest. */
 
     /* The IOMMU's own interrupt: to @route, or by its MSI if that is NULL. */
     void (*interrupt)(void *opaque, const AviInterrupt *route);
@@ -125,6 +126,8 @@ typedef struct AviHost {
                               AviBlock range);
     void (*page_response)(void *opaque, uint16_t device, uint32_t pasid,
                           uint16_t group, unsigned code);
+    /* After the caches have dropped what it names; see mappings.h */
+    void (*invalidated)(void *opaque, const AviCommand *command);
 
     void (*record)(void *opaque, const AviRecord *record);
     uint64_t (*now)(void *opaque);

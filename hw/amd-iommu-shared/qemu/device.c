@@ -23,6 +23,9 @@
 #define IVHD_10_PREFETCH    AVI_BIT(6)
 #define IVHD_10_PPR         AVI_BIT(7)
 
+/* Between commands that may each have to update a shadow */
+#define SHADOW_PAUSE_NS     (100 * SCALE_US)
+
 AviDevice *avi_find_device(Error **errp)
 {
     Object *iommu = object_dynamic_cast(OBJECT(x86_iommu_get_default()),
@@ -48,12 +51,14 @@ static void advance_commands(AviDevice *s)
 {
     uint64_t delay = s->properties.command_delay_ns;
 
-    if (!delay) {
-        while (avi_command_is_waiting(s->core)) {
-            avi_run_command(s->core);
+    while (!delay && avi_command_is_waiting(s->core)) {
+        avi_run_command(s->core);
+        /* A ring full of them could keep QEMU from all else for hours. */
+        if (s->shadow_count) {
+            delay = SHADOW_PAUSE_NS;
         }
-    } else if (avi_command_is_waiting(s->core) &&
-               !timer_pending(s->command_timer)) {
+    }
+    if (avi_command_is_waiting(s->core) && !timer_pending(s->command_timer)) {
         timer_mod(s->command_timer,
                   qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + delay);
     }
@@ -86,6 +91,7 @@ static uint64_t mmio_read(void *opaque, hwaddr offset, unsigned size)
     uint64_t value;
 
     QEMU_LOCK_GUARD(&s->lock);
+    s->costs[AVI_COST_REGISTER_READS]++;
     if (!avi_read_register(s->core, offset, size, &value)) {
         qemu_log_mask(LOG_UNIMP, TYPE_AMD_IOMMU_SHARED ": no register to read "
                       "at 0x%" HWADDR_PRIx "\n", offset);
@@ -93,15 +99,29 @@ static uint64_t mmio_read(void *opaque, hwaddr offset, unsigned size)
     return value;
 }
 
+static bool is_enabled(AviDevice *s)
+{
+    uint64_t control;
+
+    avi_read_register(s->core, AVI_REG_CONTROL, sizeof(control), &control);
+    return control & AVI_CONTROL_IOMMU_EN;
+}
+
 static void mmio_write(void *opaque, hwaddr offset, uint64_t value,
                        unsigned size)
 {
     AviDevice *s = opaque;
+    bool was_enabled;
 
     QEMU_LOCK_GUARD(&s->lock);
+    was_enabled = s->shadow_count && is_enabled(s);
+    s->costs[AVI_COST_REGISTER_WRITES]++;
     if (!avi_write_register(s->core, offset, size, value)) {
         qemu_log_mask(LOG_UNIMP, TYPE_AMD_IOMMU_SHARED ": no register to write "
                       "at 0x%" HWADDR_PRIx "\n", offset);
+    }
+    if (s->shadow_count && is_enabled(s) != was_enabled) {
+        avi_update_shadows(s, NULL);
     }
     advance_commands(s);
 }
@@ -207,6 +227,8 @@ static void reset_exit(Object *obj, ResetType type)
     timer_del(s->command_timer);
     QEMU_LOCK_GUARD(&s->lock);
     avi_reset(s->core);
+    avi_update_shadows(s, NULL);
+    memset(s->costs, 0, sizeof(s->costs));
     schedule_tick(s);
 }
 
@@ -236,6 +258,7 @@ static bool post_load(void *opaque, int version, Error **errp)
     QEMU_LOCK_GUARD(&s->lock);
     problem = avi_load(s->core, s->saved, s->saved_size);
     g_clear_pointer(&s->saved, g_free);
+    avi_update_shadows(s, NULL);
     schedule_tick(s);
     if (problem) {
         error_setg(errp, TYPE_AMD_IOMMU_SHARED ": %s", problem);
@@ -255,6 +278,7 @@ static const VMStateDescription vmstate = {
         VMSTATE_UINT32(saved_size, AviDevice),
         VMSTATE_VBUFFER_ALLOC_UINT32(saved, AviDevice, 0, NULL, saved_size),
         VMSTATE_TIMER_PTR(command_timer, AviDevice),
+        VMSTATE_UINT64_ARRAY(costs, AviDevice, AVI_COST_COUNT),
         VMSTATE_END_OF_LIST()
     },
 };

@@ -12,6 +12,7 @@
 
 #include "hw/i386/x86-iommu.h"
 #include "hw/pci/pci_device.h"
+#include "qemu/iova-tree.h"
 #include "qemu/lockable.h"
 #include "../core/filter.h"
 #include "../core/iommu.h"
@@ -75,7 +76,18 @@ typedef struct AviEndpoint {
     IOMMUMemoryRegion region;
     GArray *invalidation_listeners;
     GArray *response_listeners;
+    IOVATree *shadow;       /* NULL unless somebody listens */
+    unsigned shadow_size;
 } AviEndpoint;
+
+/* What being emulated costs. The core has the counters of the IOMMU itself. */
+typedef enum AviCost {
+    AVI_COST_REGISTER_READS,
+    AVI_COST_REGISTER_WRITES,
+    AVI_COST_SHADOW_MAPS,
+    AVI_COST_SHADOW_UNMAPS,
+    AVI_COST_COUNT,
+} AviCost;
 
 struct AviDevice {
     X86IOMMUState parent_obj;
@@ -99,6 +111,8 @@ struct AviDevice {
     MemoryRegion mmio;
     MemoryRegion marker_port;
     GPtrArray *endpoints;
+    unsigned shadow_count;
+    uint64_t costs[AVI_COST_COUNT];
 
     /* Where a translation leads that is not to memory */
     MemoryRegion denied;
@@ -148,6 +162,13 @@ void avi_send_invalidation(AviDevice *s, uint16_t device, uint32_t pasid,
                            AviBlock range);
 void avi_send_page_response(AviDevice *s, uint16_t device, uint32_t pasid,
                             uint16_t group, unsigned code);
+
+/* shadow.c. The first needs the lock, and without a command updates all. */
+void avi_update_shadows(AviDevice *s, const AviCommand *command);
+void avi_replay_shadow(IOMMUMemoryRegion *region, IOMMUNotifier *notifier);
+int avi_shadow_listeners_changed(IOMMUMemoryRegion *region,
+                                 IOMMUNotifierFlag old, IOMMUNotifierFlag new,
+                                 Error **errp);
 
 /* recorder.c */
 bool avi_open_recorder(AviDevice *s, Error **errp);

@@ -13,7 +13,6 @@
 #include "qemu/osdep.h"
 #include "qemu/coroutine-tls.h"
 #include "qemu/main-loop.h"
-#include "qapi/error.h"
 #include "system/address-spaces.h"
 #include "hw/i386/apic_internal.h"
 #include "hw/i386/x86.h"
@@ -109,20 +108,6 @@ static IOMMUTLBEntry translate(IOMMUMemoryRegion *region, hwaddr address,
         break;
     }
     return entry;
-}
-
-static int refuse_notifiers(IOMMUMemoryRegion *region, IOMMUNotifierFlag old,
-                            IOMMUNotifierFlag new, Error **errp)
-{
-    uint16_t id = avi_endpoint_id(container_of(region, AviEndpoint, region));
-
-    if (new == IOMMU_NOTIFIER_NONE) {
-        return 0;
-    }
-    error_setg(errp, "device %02x:%02x.%x needs shadow mappings, which "
-               TYPE_AMD_IOMMU_SHARED " does not keep: it translates each DMA",
-               PCI_BUS_NUM(id), PCI_SLOT(id), PCI_FUNC(id));
-    return -ENOTSUP;
 }
 
 static MemTxResult denied_reject(void *opaque)
@@ -260,7 +245,8 @@ static void region_class_init(ObjectClass *oc, const void *data)
     imrc->translate = translate;
     imrc->attrs_to_index = attrs_to_index;
     imrc->num_indexes = num_indexes;
-    imrc->notify_flag_changed = refuse_notifiers;
+    imrc->notify_flag_changed = avi_shadow_listeners_changed;
+    imrc->replay = avi_replay_shadow;
 }
 
 static const TypeInfo region_types[] = {

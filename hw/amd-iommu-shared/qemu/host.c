@@ -242,6 +242,11 @@ static void page_response(void *opaque, uint16_t device, uint32_t pasid,
     qemu_mutex_lock(&s->lock);
 }
 
+static void invalidated(void *opaque, const AviCommand *command)
+{
+    avi_update_shadows(opaque, command);
+}
+
 const AviHost avi_qemu_host = {
     .read = read_ram,
     .write = write_ram,
@@ -250,6 +255,7 @@ const AviHost avi_qemu_host = {
     .interrupts_invalidated = interrupts_invalidated,
     .invalidate_device = invalidate_device,
     .page_response = page_response,
+    .invalidated = invalidated,
     .record = record,
     .now = now,
     .cpu = cpu_index,

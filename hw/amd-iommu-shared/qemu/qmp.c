@@ -25,6 +25,12 @@ static AmdIommuCounter *new_counter(const char *name, const char *suffix,
 
 AmdIommuCounterList *qmp_query_amd_iommu_counters(Error **errp)
 {
+    static const char *const cost_names[AVI_COST_COUNT] = {
+        [AVI_COST_REGISTER_READS] = "register-reads",
+        [AVI_COST_REGISTER_WRITES] = "register-writes",
+        [AVI_COST_SHADOW_MAPS] = "shadow-maps",
+        [AVI_COST_SHADOW_UNMAPS] = "shadow-unmaps",
+    };
     AmdIommuCounterList *list = NULL, **tail = &list;
     AviDevice *s = avi_find_device(errp);
 
@@ -44,6 +50,9 @@ AmdIommuCounterList *qmp_query_amd_iommu_counters(Error **errp)
                                            avi_cache_size(cache)));
         QAPI_LIST_APPEND(tail, new_counter(avi_cache_name(id), "-evictions",
                                            avi_cache_evictions(cache)));
+    }
+    for (AviCost id = 0; id < AVI_COST_COUNT; id++) {
+        QAPI_LIST_APPEND(tail, new_counter(cost_names[id], "", s->costs[id]));
     }
     return list;
 }

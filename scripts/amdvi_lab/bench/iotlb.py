@@ -9,6 +9,7 @@ from amdvi_lab.bench.plots import Lines, Plot
 from amdvi_lab.bench.rows import Row, rows_from, select
 from amdvi_lab.messages import say
 from amdvi_lab.trace.tables import Table
+from amdvi_lab.vm.config import cabled_ports
 
 IOTLB_ENTRIES = 64
 POOLS = ("4k", "2m", "morsel")
@@ -19,15 +20,6 @@ PROBED_SIZES = (32, 64, 512)
 DMA_PROBE = "0000:00:05.0"
 
 BATCH, DESCRIPTOR_BYTES, PAGE = 32, 16, 4096
-
-
-def cabled_ports() -> list[str]:
-    """Not in neighbouring slots, where their virtual functions would overlap."""
-    arguments = []
-    for slot in "9b":
-        arguments += ["-netdev", f"hubport,id=port{slot},hubid=0"]
-        arguments += ["-device", f"igb,addr={slot}.0,netdev=port{slot},romfile="]
-    return arguments
 
 
 def _estimated_pages(entries: int, buffer_bytes: int) -> int:

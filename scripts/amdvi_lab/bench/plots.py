@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The two kinds of picture that benchmarks draw."""
+"""The kinds of picture that benchmarks draw."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 from amdvi_lab.trace.show import format_size
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MARKERS = "os^DvxP*<>hd+"
 
 
 @dataclass(frozen=True)
@@ -21,15 +23,14 @@ class Plot(ABC):
     unit: str
 
     @abstractmethod
-    def draw(self, axes: "Axes") -> None: ...
+    def draw(self, figure: "Figure") -> None: ...
 
     def save(self, folder: Path) -> None:
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(8, 4.5), layout="constrained")
-        axes = figure.subplots()
-        axes.set_title(self.title)
-        self.draw(axes)
+        figure.suptitle(self.title)
+        self.draw(figure)
         figure.savefig(folder / f"{self.name}.png")
 
 
@@ -37,7 +38,8 @@ class Plot(ABC):
 class Bars(Plot):
     values: Mapping[str, float]
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, figure: "Figure") -> None:
+        axes = figure.subplots()
         axes.barh(list(self.values), list(self.values.values()))
         axes.invert_yaxis()
         axes.set_xlabel(self.unit)
@@ -49,9 +51,10 @@ class Lines(Plot):
     across: str = "size"
     logarithmic: bool = False
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, figure: "Figure") -> None:
+        axes = figure.subplots()
         # Hollow and of different shapes, since lines often coincide.
-        for (label, points), marker in zip(self.points.items(), cycle("os^Dvx")):
+        for (label, points), marker in zip(self.points.items(), cycle(MARKERS)):
             across, up = zip(*sorted(points), strict=True)
             axes.plot(across, up, marker=marker, fillstyle="none", label=label)
 
@@ -66,3 +69,21 @@ class Lines(Plot):
         axes.set(xlabel=self.across, ylabel=self.unit)
         axes.grid(alpha=0.3)
         axes.legend()
+
+
+@dataclass(frozen=True)
+class Scatter(Plot):
+    panels: Mapping[str, Mapping[str, tuple[float, float]]]  # by title, and then by label
+    across: str
+
+    def draw(self, figure: "Figure") -> None:
+        figure.set_figwidth(4 * len(self.panels))
+        row = figure.subplots(ncols=len(self.panels), squeeze=False)[0]
+        for axes, (title, points) in zip(row, self.panels.items(), strict=True):
+            for (label, point), marker in zip(points.items(), cycle(MARKERS)):
+                axes.plot(*point, marker, fillstyle="none", markersize=8, label=label)
+            axes.set_xscale("symlog")
+            axes.set(title=title, xlabel=self.across)
+            axes.grid(alpha=0.3)
+        row[0].set_ylabel(self.unit)
+        figure.legend(*row[0].get_legend_handles_labels(), loc="outside right center")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The guest's Linux, with morsels."""
+"""The guest's Linux, with morsels and DMA strategies."""
 
 import re
 import shutil
@@ -15,6 +15,7 @@ from amdvi_lab.errors import LabError
 from amdvi_lab.paths import CHECKOUT, files_below, write_if_changed
 
 HOME = CHECKOUT / "guest-kernel"
+STRATEGIES = HOME / "strategies"
 CONFIG_LINE = re.compile(r"(?m)^(?:(CONFIG_\w+)=(.*)|# (CONFIG_\w+) is not set)$")
 
 # A command that was killed wrote its output about when the last of the others did.
@@ -47,8 +48,15 @@ UPSTREAM = Upstream(
 )
 
 
+def _sources_in(folder: Path) -> dict[str, Path]:
+    return {str(path.relative_to(folder / "src")): path for path in files_below(folder / "src")}
+
+
 def _overlay() -> dict[str, Path]:
-    return {str(path.relative_to(HOME / "src")): path for path in files_below(HOME / "src")}
+    probe = {
+        "drivers/iommu/strategies/dma-probe-registers.h": CHECKOUT / "hw/dma-probe/registers.h"
+    }
+    return _sources_in(HOME) | _sources_in(STRATEGIES) | probe
 
 
 def _settings(config: str) -> dict[str, str]:
@@ -169,9 +177,13 @@ class Variant:
         return Recipe(self.name, UPSTREAM, self._inputs, self._build)
 
 
-TREE = Tree(UPSTREAM, HOME / "patches", _overlay)
-BASE_VARIANT = Variant("kernel", TREE, ("base",))
-DEBUG_VARIANT = Variant("debug-kernel", replace(TREE, variant="debug"), ("base", "debug"))
+MORSELS_ALONE = Tree(UPSTREAM, HOME / "patches", lambda: _sources_in(HOME))
+TREE = replace(
+    MORSELS_ALONE, overlay=_overlay, later_series=(("dma-strategy:", STRATEGIES / "patches"),)
+)
+USUAL = "base", "strategies"
+BASE_VARIANT = Variant("kernel", TREE, USUAL)
+DEBUG_VARIANT = Variant("debug-kernel", replace(TREE, variant="debug"), (*USUAL, "debug"))
 RECIPE = BASE_VARIANT.recipe()
 DEBUG = DEBUG_VARIANT.recipe()
 

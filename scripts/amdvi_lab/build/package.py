@@ -48,7 +48,8 @@ def variant_for(config: str) -> kernel.Variant:
     if config == "lab":
         return kernel.BASE_VARIANT
 
-    variant = kernel.Variant("deb-kernel", replace(kernel.TREE, variant="deb"), ("machine",))
+    tree = replace(kernel.MORSELS_ALONE, variant="deb")
+    variant = kernel.Variant("deb-kernel", tree, ("machine",))
     if config == "ryzen":
         return replace(variant, configs=("ryzen", "machine"), start="x86_64_defconfig")
     path = Path(config).expanduser()

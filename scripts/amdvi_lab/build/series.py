@@ -68,18 +68,26 @@ def refresh(tree: Tree, directory: Path) -> None:
     if added := _git(directory, "diff", "--name-only", "--diff-filter=AD", BASE).split():
         raise UsageError(f"patches only change upstream's files, but {added[0]} is new or deleted")
 
-    patches = {}
-    commits = _git(directory, "rev-list", "--reverse", f"{BASE}..").split()
-    for number, commit in enumerate(commits, 1):
+    patches: dict[Path, str] = {}
+    remaining = tree.series()
+    for commit in _git(directory, "rev-list", "--reverse", f"{BASE}..").split():
         slug, message = _git(directory, "show", "-s", "--format=%f%n%B", commit).split("\n", 1)
+        own = [series for series in tree.series() if message.startswith(series[0])][-1]
+        if own not in remaining:
+            subject = message.partition("\n")[0]
+            raise UsageError(f"'{subject}' must come before those that start '{remaining[0][0]}'")
+        remaining = remaining[remaining.index(own) :]
+
         diff = _git(directory, "diff-tree", "-p", "--no-commit-id", commit)
         # Blob hashes would change the file with every point release.
         diff = re.sub(r"(?m)^index .*\n", "", diff)
+        number = 1 + sum(path.parent == own[1] for path in patches)
         name = f"{number:04}-{slug[:NAME_LENGTH].rstrip('-.')}.patch"
-        patches[name] = f"{SUBJECT}{message.strip()}\n\n---\n{diff}"
+        patches[own[1] / name] = f"{SUBJECT}{message.strip()}\n\n---\n{diff}"
 
     for old in tree.patches():
         old.unlink()
-    for name, text in patches.items():
-        (tree.patch_directory / name).write_text(text)
-    say(f"wrote {len(patches)} patches to {tree.patch_directory}")
+    for path, text in patches.items():
+        path.write_text(text)
+    folders = " and ".join(str(folder) for _, folder in tree.series())
+    say(f"wrote {len(patches)} patches to {folders}")

@@ -66,9 +66,14 @@ class Tree:
     overlay: Callable[[], dict[str, Path]]  # by path in the tree
     variant: str = ""  # Each has a copy of its own, so that one can be built while another is.
     is_patched: bool = True
+    # Further series on top, each with what the subjects of its patches start with
+    later_series: tuple[tuple[str, Path], ...] = ()
+
+    def series(self) -> list[tuple[str, Path]]:
+        return [("", self.patch_directory), *self.later_series] if self.is_patched else []
 
     def patches(self) -> list[Path]:
-        return sorted(self.patch_directory.glob("*.patch")) if self.is_patched else []
+        return [patch for _, folder in self.series() for patch in sorted(folder.glob("*.patch"))]
 
     def inputs(self) -> list[Path]:
         return [*self.patches(), *self.overlay().values()]

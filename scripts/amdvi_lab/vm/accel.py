@@ -11,7 +11,7 @@ from amdvi_lab.vm.console import Log
 
 
 class AccelServer:
-    def __init__(self) -> None:
+    def __init__(self, *, is_direct: bool) -> None:
         program = build.artifact("accel")
         # Not below TMPDIR, which can be too long for a socket's name.
         self._directory = tempfile.TemporaryDirectory(prefix="amdvi-lab-", dir="/tmp")
@@ -21,7 +21,7 @@ class AccelServer:
         ready, their_output = socket.socketpair()
         with ready, their_output:
             self.process = subprocess.Popen(
-                [program, self.socket],
+                [program, *["--direct"] * is_direct, self.socket],
                 stdin=subprocess.DEVNULL,
                 stdout=their_output.fileno(),
                 stderr=self.log.fd,

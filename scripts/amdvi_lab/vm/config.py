@@ -12,6 +12,7 @@ from amdvi_lab import build, host, profile
 from amdvi_lab.errors import LabError, UsageError
 from amdvi_lab.paths import cache_root
 from amdvi_lab.selection import Selection
+from amdvi_lab.vm import modules
 
 IOMMU_DEVICES = {
     "shared": "amd-iommu-shared",
@@ -33,6 +34,15 @@ VFIO_USER_WINDOW = 1 << 48
 def escape(value: object) -> str:
     """For a value within one of QEMU's comma-separated options."""
     return str(value).replace(",", ",,")
+
+
+def cabled_ports() -> list[str]:
+    """Two igb ports, not in neighbouring slots, where their virtual functions would overlap."""
+    arguments = []
+    for slot in "9b":
+        arguments += ["-netdev", f"hubport,id=port{slot},hubid=0"]
+        arguments += ["-device", f"igb,addr={slot}.0,netdev=port{slot},romfile="]
+    return arguments
 
 
 def parse_size(text: str) -> int:
@@ -70,6 +80,8 @@ class VmConfig:
     vfio_user: Sequence[Path] = ()
     vfio_user_accel: bool = False
     qemu_args: Sequence[str] = ()
+    load: Sequence[str] = ()
+    vfio_user_shadow: bool = False
 
     def validate(self) -> None:
         self._validate_iommu()
@@ -84,6 +96,8 @@ class VmConfig:
         for path in self.vfio_user:
             if not path.is_socket():
                 raise UsageError(f"--vfio-user: {path} is not a socket")
+        if self.vfio_user_shadow and not (self.vfio_user or self.vfio_user_accel):
+            raise UsageError("--vfio-user-shadow needs --vfio-user or --vfio-user-accel")
         if self.trace:
             _check_writable(self.trace)
         if self.check and self.trace and self.trace.exists() and not self.trace.is_file():
@@ -100,9 +114,9 @@ class VmConfig:
     def _validate_iommu(self) -> None:
         if self.iommu not in IOMMU_DEVICES:
             raise UsageError(f"--iommu must be one of {', '.join(IOMMU_DEVICES)}")
-        for option in ("profile", "trace", "check", "inject"):
+        for option in ("profile", "trace", "check", "inject", "vfio_user_shadow"):
             if getattr(self, option) and self.iommu != "shared":
-                raise UsageError(f"--{option} needs --iommu shared")
+                raise UsageError(f"--{option.replace('_', '-')} needs --iommu shared")
         if (self.trace_translations or self.trace_filter) and not (self.trace or self.check):
             raise UsageError("the options that start with --trace- need --trace")
         if self.check_grace is not None and not self.check:
@@ -116,6 +130,15 @@ class VmConfig:
     def kernel_file(self) -> Path:
         """Built first, if need be."""
         return self.kernel or build.artifact("debug-kernel" if self.debug_kernel else "kernel")
+
+    def module_folder(self) -> Path | None:
+        """Where that kernel's modules are, if any are to be loaded."""
+        if not self.kernel:
+            return self.modules or (self.kernel_file().parent if self.load else None)
+        folder = self.modules or modules.beside(self.kernel)
+        if self.load and not folder:
+            raise UsageError("--load needs --modules, to say where that kernel's are")
+        return folder
 
     def symbols_file(self) -> Path | None:
         kernel = self.kernel_file().resolve()
@@ -138,6 +161,7 @@ class VmConfig:
         }
         settings = [f"{name}={value}" for name, value in values.items() if value is not None]
         settings += profile.load(Path(str(self.profile))).properties() if from_file else []
+        settings += ["npcache=on"] if self.vfio_user_shadow else []
         settings += [*self.trace_filter.properties(), *self.properties]
         return ",".join([IOMMU_DEVICES[self.iommu], *map(escape, settings)])
 
@@ -206,7 +230,12 @@ def _machine(config: VmConfig) -> list[str]:
     accel = "kvm,kernel-irqchip=split" if config.accel == "kvm" else "tcg"
     argv = ["-machine", "q35,sata=off,smbus=off,i8042=off", "-accel", accel, "-cpu", CPU]
     argv += ["-smp", str(config.cpus or (1 if config.icount else 2))]
-    argv += ["-m", f"{parse_size(config.memory) >> 20}M"]
+    memory = f"{parse_size(config.memory) >> 20}M"
+    argv += ["-m", memory]
+    if config.vfio_user_shadow:
+        # So that a server can be given pages of it
+        argv += ["-object", f"memory-backend-memfd,id=ram,share=on,size={memory}"]
+        argv += ["-machine", "memory-backend=ram"]
     argv += ["-nodefaults", "-no-user-config", "-display", "none", "-no-reboot"]
     if config.icount:
         # Without the seed and the fixed clock, counts differ from boot to boot.
@@ -238,9 +267,10 @@ def _devices(config: VmConfig, wiring: Wiring) -> list[str]:
         argv += ["-fsdev", f"local,id=share,security_model=none,multidevs=remap,path={share}"]
         devices += ["virtio-9p-pci,addr=07.0,fsdev=share,mount_tag=share,disable-legacy=on"]
 
+    window = 0 if config.vfio_user_shadow else VFIO_USER_WINDOW
     for slot, path in enumerate([*wiring.vfio_user, *config.vfio_user], 8):
         socket = {"type": "unix", "path": str(path)}
-        options = {"addr": f"{slot:02x}.0", "socket": socket, "dma-window": VFIO_USER_WINDOW}
+        options = {"addr": f"{slot:02x}.0", "socket": socket, "dma-window": window}
         devices.append(json.dumps({"driver": "vfio-user-pci", **options}))
     return argv + [word for device in devices for word in ("-device", device)]
 

@@ -102,11 +102,10 @@ class Vm(Target):
         return Path(f"/proc/self/fd/{file.fileno()}")
 
     def _initrd(self) -> Path | None:
-        kernel = self.config.kernel
-        folder = self.config.modules or (modules.beside(kernel) if kernel else None)
-        if not folder:
+        if not (folder := self.config.module_folder()):
             return None
-        return self._scratch_file(build.artifact("initrd").read_bytes() + modules.archive(folder))
+        more = modules.archive(folder, self.config.load)
+        return self._scratch_file(build.artifact("initrd").read_bytes() + more)
 
     def _boot(self) -> None:
         self._wire()
@@ -157,7 +156,9 @@ class Vm(Target):
         self._console = self._resources.enter_context(closing(console.Log()))
         self._fds = [theirs.fileno(), self._console.fd]
         if self.config.vfio_user_accel:
-            self.accel_server = self._resources.enter_context(closing(AccelServer()))
+            self.accel_server = self._resources.enter_context(
+                closing(AccelServer(is_direct=self.config.vfio_user_shadow))
+            )
         self._wiring = Wiring(
             initrd=self._initrd(),
             console=f"file,path=/proc/self/fd/{self._console.fd},append=on",

@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Giving a distribution's kernel the modules that our guest needs."""
+"""Giving a kernel the modules that our guest needs, and those that the user asks for."""
 
 import gzip
 import lzma
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from amdvi_lab.build.cpio import Archive
-from amdvi_lab.errors import LabError
+from amdvi_lab.errors import LabError, UsageError
 
 # Those that are built in, or not built at all, are passed over.
 WANTED = (
@@ -44,10 +45,13 @@ def _read(path: Path) -> bytes:
     raise LabError(f"cannot read the module {path}: decompress it first")
 
 
-def archive(folder: Path) -> bytes:
+def archive(folder: Path, more: Sequence[str] = ()) -> bytes:
     """An initramfs with the modules numbered in an order in which they load."""
     available = {p.name.partition(".")[0].replace("-", "_"): p for p in folder.rglob("*.ko*")}
     ordered: dict[str, bytes] = {}
+    for name in more:
+        if name.replace("-", "_") not in available:
+            raise UsageError(f"--load: that kernel has no module '{name}'")
 
     def add(name: str) -> None:
         if path := available.pop(name, None):
@@ -57,8 +61,8 @@ def archive(folder: Path) -> bytes:
                 add(dependency.replace("-", "_"))
             ordered[name] = module
 
-    for name in WANTED:
-        add(name)
+    for name in (*WANTED, *more):
+        add(name.replace("-", "_"))
 
     result = Archive()
     for number, (name, module) in enumerate(ordered.items()):

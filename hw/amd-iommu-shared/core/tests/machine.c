@@ -5,6 +5,7 @@
  */
 
 #include <string.h>
+#include "../mappings.h"
 #include "machine.h"
 
 /* Also holds the core to what it promises the host. */
@@ -112,10 +113,29 @@ static void found(void *opaque, const char *headline)
     g_strlcpy(machine->headline, headline, sizeof(machine->headline));
 }
 
+static bool check_mapping(void *opaque, uint64_t address, const AviPage *page)
+{
+    g_assert_true(page->rights & (AVI_READ | AVI_WRITE));
+    g_assert_false(address & avi_offset_mask(page->shift));
+    return true;
+}
+
+/* As a host with a shadow would, so that the fuzzer comes this way too. */
+static void invalidated(void *opaque, const AviCommand *command)
+{
+    Machine *machine = opaque;
+    AviBlock range;
+
+    if (avi_command_concerns(machine->iommu, command, HOST_DEVICE, &range)) {
+        avi_foreach_mapping(machine->iommu, HOST_DEVICE, range, 8,
+                            check_mapping, NULL);
+    }
+}
+
 static const AviHost host = {
     read_ram, write_ram, compare_swap, interrupt, interrupts_invalidated,
-    invalidate_device, page_response, record, now, cpu, registers,
-    has_ats_enabled, found,
+    invalidate_device, page_response, invalidated, record, now, cpu,
+    registers, has_ats_enabled, found,
 };
 
 static void build_tables(Machine *machine)
