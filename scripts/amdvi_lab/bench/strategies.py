@@ -31,10 +31,9 @@ class Load:
     ios: int  # of each job, in each round
     bytes: int
 
-    def run(self, guest: Target, rounds: int, *options: str) -> list[Row]:
-        """Without the round that warms up."""
-        shape = self.jobs, rounds + 1, self.ios, self.bytes
-        return rows_from(guest, "dma-load", *options, self.name, *shape)[1:]
+    def run(self, guest: Target, rounds: int, *options: str, warm_up: int = 1) -> list[Row]:
+        shape = self.jobs, warm_up + rounds, self.ios, self.bytes
+        return rows_from(guest, "dma-load", *options, self.name, *shape)[warm_up:]
 
 
 NVME = Load("nvme", 4, 64, PAGE)
@@ -128,7 +127,8 @@ def _on_one_cpu(place: Place, strategy: Strategy) -> list[Row]:
 def _locks_on(place: Place, strategy: Strategy, cpus: int) -> float:
     with place.target(cpus=cpus, properties=MODEL, **strategy.guest()) as guest:
         prepare_for_loads(guest)
-        return _locks_per_io(EXCHANGES.run(guest, min(_rounds(place), 8)))
+        # Each CPU has a cache of its own to fill.
+        return _locks_per_io(EXCHANGES.run(guest, min(_rounds(place), 8), warm_up=cpus))
 
 
 def measure_preset(place: Place, name: str) -> list[Row]:
