@@ -154,6 +154,12 @@ def measure_morsels(place: Place) -> Row:
     return labels | _cost(rounds) | unknown | _exposure(rounds, byte_ns, ns, MORSEL.bytes, longest)
 
 
+def _page_tables_alone(rows: list[Row]) -> list[Row]:
+    """Linux counts the device table and the rings too, which are all that the direct map has."""
+    fixed = select(rows, reuse="direct")[0]["table_bytes"][0]
+    return [row | {"table_bytes": [size - fixed for size in row["table_bytes"]]} for row in rows]
+
+
 def measure(place: Place) -> list[Row]:
     for artifact in ("qemu", "kernel", "initrd"):
         build.artifact(artifact)
@@ -162,7 +168,7 @@ def measure(place: Place) -> list[Row]:
     try:
         presets = pool.map(partial(measure_preset, place), PRESETS)
         morsels = pool.submit(measure_morsels, place)
-        return [*(row for rows in presets for row in rows), morsels.result()]
+        return _page_tables_alone([*(row for rows in presets for row in rows), morsels.result()])
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

@@ -156,7 +156,7 @@ void dma_meter_forget(struct dma_space *space)
 	xa_destroy(&space->metered_iovas);
 }
 
-static void for_each_exposed_page(void (*visit)(struct metered_page *page))
+static void visit_exposed_pages(void (*visit)(struct metered_page *page))
 {
 	struct metered_page *page;
 	struct dma_space *space;
@@ -176,7 +176,7 @@ void dma_meter_show(struct seq_file *file)
 {
 	guard(spinlock_irqsave)(&lock);
 	start_work();
-	for_each_exposed_page(note_length);
+	visit_exposed_pages(note_length);
 	seq_printf(file, "metered_ns %llu\nexposed_pages %llu\npeak_exposed_pages %llu\n",
 		   meter.now, meter.pages, meter.peak_pages);
 	seq_printf(file, "exposed_page_ns %llu\nlongest_exposure_ns %llu\nmeter_lost %llu\n",
@@ -193,6 +193,6 @@ void dma_meter_reset(void)
 {
 	guard(spinlock_irqsave)(&lock);
 	meter = (typeof(meter)) { .pages = meter.pages, .peak_pages = meter.pages };
-	for_each_exposed_page(expose_anew);
+	visit_exposed_pages(expose_anew);
 	stop_work();
 }
