@@ -69,13 +69,9 @@ def test_drive_comes_back_even_from_a_program_that_still_has_it(vm, patience, en
         killall sleep || true
         """
     )
-    assert vm.shell(
-        f"{DRIVER}; cat /sys/bus/pci/devices/{DRIVE}/driver_override; ls /tmp"
-    ).split() == [
-        "nvme",
-        "(null)",
-        "said",
-    ]
+    override = f"cat /sys/bus/pci/devices/{DRIVE}/driver_override"
+    assert vm.shell(f"{DRIVER}; {override}").split() == ["nvme", "(null)"]
+    assert "amdvi-lab.test" not in vm.shell("ls /tmp")
 
 
 def test_guard_removes_no_folder_but_its_own(vm):

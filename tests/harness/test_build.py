@@ -11,8 +11,8 @@ from dataclasses import replace
 import pytest
 
 import toy
-from amdvi_lab import host
-from amdvi_lab.build import kernel, recipe, series
+from amdvi_lab import host, paths
+from amdvi_lab.build import kernel, series
 from amdvi_lab.build.recipe import Recipe
 from amdvi_lab.build.tree import Tree
 from amdvi_lab.errors import LabError, UsageError
@@ -107,7 +107,7 @@ def test_later_series_goes_to_its_own_folder_and_must_come_last(tree, tmp_path):
 @pytest.fixture
 def copying(cache, tmp_path, monkeypatch):
     """A recipe that runs the script in `input`, and counts its runs."""
-    monkeypatch.setattr(recipe, "CHECKOUT", tmp_path)
+    monkeypatch.setattr(paths, "CHECKOUT", tmp_path)
 
     def build(job, output):
         job.run("trying", "sh", "-c", f"echo >>{tmp_path}/runs; . {tmp_path}/input", cwd=output)

@@ -243,6 +243,11 @@ static bool is_canonical(uint64_t address, unsigned levels)
     return !(address & sign_bits) || (address & sign_bits) == sign_bits;
 }
 
+unsigned avi_guest_levels(const AviWalk *walk)
+{
+    return AVI_BASE_LEVELS + avi_get(walk->dte[2], AVI_DTE2_GUEST_MODE);
+}
+
 /*
  * Translates a guest-virtual address for walk->source.pasid, through both
  * stages. On success @page has at least access.need, and is the smaller of the
@@ -251,8 +256,7 @@ static bool is_canonical(uint64_t address, unsigned levels)
 bool avi_guest_translate(AviWalk *walk, AviAccess access, AviPage *page)
 {
     unsigned pasid_bits = avi_get(walk->iommu->config.efr, AVI_EFR_PASMAX) + 1;
-    unsigned levels = AVI_BASE_LEVELS +
-                      avi_get(walk->dte[2], AVI_DTE2_GUEST_MODE);
+    unsigned levels = avi_guest_levels(walk);
     unsigned wanted = access.need |
                       (access.dirtying ? AVI_WRITE | AVI_DIRTY : 0);
     AviCacheEntry *cached;

@@ -86,12 +86,29 @@ static Stretch look_at(AviIommu *iommu, uint16_t device, uint64_t address)
     return writing.is_mapped ? writing : hole(MIN(reading.last, writing.last));
 }
 
+/* PASID 0 ignores the bits above its tables, so beyond this all is an alias. */
+static uint64_t last_distinct_address(AviIommu *iommu, uint16_t device)
+{
+    AviWalk walk;
+
+    if (!avi_peek_dte(iommu, device, &walk) || !avi_dte_has_giov(&walk)) {
+        return UINT64_MAX;
+    }
+    return avi_offset_mask(MIN(avi_level_shift(avi_guest_levels(&walk) + 1),
+                               AVI_WHOLE_RANGE));
+}
+
 bool avi_foreach_mapping(AviIommu *iommu, uint16_t device, AviBlock range,
                          unsigned max_walks, AviMappingVisitor *visit,
                          void *opaque)
 {
     uint64_t address = range.address;
+    uint64_t last = MIN(avi_block_last(range),
+                        last_distinct_address(iommu, device));
 
+    if (address > last) {
+        return true;
+    }
     while (max_walks--) {
         Stretch found = look_at(iommu, device, address);
 
@@ -100,7 +117,7 @@ bool avi_foreach_mapping(AviIommu *iommu, uint16_t device, AviBlock range,
                    &found.page)) {
             return false;
         }
-        if (found.last >= avi_block_last(range)) {
+        if (found.last >= last) {
             return true;
         }
         address = found.last + 1;

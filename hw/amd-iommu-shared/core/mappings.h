@@ -19,9 +19,10 @@ typedef bool AviMappingVisitor(void *opaque, uint64_t address,
 
 /*
  * Visits, in ascending order, what the tables in memory give to requests of
- * @device without a PASID, leaving out the exclusion range. It has no side
- * effect. Returns false if it was stopped, or has made @max_walks walks: a few
- * tables that point at each other can map 2^52 pages.
+ * @device without a PASID, leaving out the exclusion range and the aliases
+ * above guest tables. It has no side effect. Returns false if it was stopped,
+ * or has made @max_walks walks: a few tables that point at each other can map
+ * 2^52 pages.
  */
 bool avi_foreach_mapping(AviIommu *iommu, uint16_t device, AviBlock range,
                          unsigned max_walks, AviMappingVisitor *visit,

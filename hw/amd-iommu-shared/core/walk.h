@@ -106,6 +106,7 @@ bool avi_dte_has_giov(const AviWalk *walk);
 /* host-walk.c and guest-walk.c. Neither applies the DTE's IR and IW. */
 bool avi_host_translate(AviWalk *walk, AviAccess access, AviPage *page);
 bool avi_guest_translate(AviWalk *walk, AviAccess access, AviPage *page);
+unsigned avi_guest_levels(const AviWalk *walk);
 
 /* translate.c */
 AviOutcome avi_walk_request(AviWalk *walk, const AviRequest *request,

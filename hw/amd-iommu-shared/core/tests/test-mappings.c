@@ -75,6 +75,7 @@ static void test_guest_tables(const void *device)
     /* Under nesting, the host's fault here must not hide the next page. */
     leaves[1] = id == NESTED_DEVICE ? leaves[0] + AVI_BIT(30) : 0;
     expect(machine, id, ALL, "0>10000/12rw 2000>10000/12r ");
+    expect(machine, id, avi_block(0, AVI_BIT(48), 12), "");
     g_assert_false(leaves[0] & AVI_ENTRY_ACCESSED);
 
     *word_at(machine, GCR3_TABLE(1)) = 0;

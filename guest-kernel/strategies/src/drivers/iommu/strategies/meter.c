@@ -115,9 +115,10 @@ void __dma_meter(struct dma_space *space, enum dma_step step, dma_addr_t iova,
 {
 	unsigned long first = PHYS_PFN(iova), last = PHYS_PFN(iova + size - 1), index;
 	struct xarray *iovas = &space->metered_iovas;
+	unsigned long flags;
 	void *entry;
 
-	guard(spinlock_irqsave)(&lock);
+	spin_lock_irqsave(&lock, flags);
 	start_work();
 	switch (step) {
 	case DMA_MAPPED:
@@ -140,20 +141,22 @@ void __dma_meter(struct dma_space *space, enum dma_step step, dma_addr_t iova,
 	}
 	meter.peak_pages = max(meter.peak_pages, meter.pages);
 	stop_work();
+	spin_unlock_irqrestore(&lock, flags);
 }
 
 void dma_meter_forget(struct dma_space *space)
 {
 	struct metered_page *page;
-	unsigned long pfn;
+	unsigned long pfn, flags;
 
-	guard(spinlock_irqsave)(&lock);
+	spin_lock_irqsave(&lock, flags);
 	xa_for_each(&space->metered_pages, pfn, page) {
 		meter.pages -= is_exposed(page);
 		kfree(page);
 	}
 	xa_destroy(&space->metered_pages);
 	xa_destroy(&space->metered_iovas);
+	spin_unlock_irqrestore(&lock, flags);
 }
 
 static void visit_exposed_pages(void (*visit)(struct metered_page *page))
@@ -174,7 +177,9 @@ static void visit_exposed_pages(void (*visit)(struct metered_page *page))
 
 void dma_meter_show(struct seq_file *file)
 {
-	guard(spinlock_irqsave)(&lock);
+	unsigned long flags;
+
+	spin_lock_irqsave(&lock, flags);
 	start_work();
 	visit_exposed_pages(note_length);
 	seq_printf(file, "metered_ns %llu\nexposed_pages %llu\npeak_exposed_pages %llu\n",
@@ -182,6 +187,7 @@ void dma_meter_show(struct seq_file *file)
 	seq_printf(file, "exposed_page_ns %llu\nlongest_exposure_ns %llu\nmeter_lost %llu\n",
 		   meter.page_ns, meter.longest_ns, meter.lost);
 	stop_work();
+	spin_unlock_irqrestore(&lock, flags);
 }
 
 static void expose_anew(struct metered_page *page)
@@ -191,8 +197,11 @@ static void expose_anew(struct metered_page *page)
 
 void dma_meter_reset(void)
 {
-	guard(spinlock_irqsave)(&lock);
+	unsigned long flags;
+
+	spin_lock_irqsave(&lock, flags);
 	meter = (typeof(meter)) { .pages = meter.pages, .peak_pages = meter.pages };
 	visit_exposed_pages(expose_anew);
 	stop_work();
+	spin_unlock_irqrestore(&lock, flags);
 }

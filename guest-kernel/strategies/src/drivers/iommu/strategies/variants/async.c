@@ -50,11 +50,13 @@ static void look_again_later(struct flushes *flushes)
 static enum hrtimer_restart look_again(struct hrtimer *timer)
 {
 	struct flushes *flushes = container_of(timer, struct flushes, timer);
+	unsigned long flags;
 
-	guard(spinlock_irqsave)(&flushes->flushes_lock);
+	spin_lock_irqsave(&flushes->flushes_lock, flags);
 	dma_strategy_count(DMA_LOCKED_QUEUE);
 	release_finished(flushes);
 	look_again_later(flushes);
+	spin_unlock_irqrestore(&flushes->flushes_lock, flags);
 	return HRTIMER_NORESTART;
 }
 
@@ -73,8 +75,9 @@ static void async_invalidate(struct dma_space *space, dma_addr_t iova, size_t si
 {
 	struct flushes *flushes = space->state[DMA_INVALIDATION];
 	struct flush flush = { iova, size };
+	unsigned long flags;
 
-	guard(spinlock_irqsave)(&flushes->flushes_lock);
+	spin_lock_irqsave(&flushes->flushes_lock, flags);
 	dma_strategy_count(DMA_LOCKED_QUEUE);
 	release_finished(flushes);
 	if (kfifo_is_full(&flushes->pending))
@@ -85,6 +88,7 @@ static void async_invalidate(struct dma_space *space, dma_addr_t iova, size_t si
 	kfifo_put(&flushes->pending, flush);
 	if (!flushes->timer_is_due)
 		look_again_later(flushes);
+	spin_unlock_irqrestore(&flushes->flushes_lock, flags);
 }
 
 static int async_init(struct dma_space *space, struct device *dev)
@@ -107,10 +111,12 @@ static int async_init(struct dma_space *space, struct device *dev)
 static void async_drain(struct dma_space *space)
 {
 	struct flushes *flushes = space->state[DMA_INVALIDATION];
+	unsigned long flags;
 
-	guard(spinlock_irqsave)(&flushes->flushes_lock);
+	spin_lock_irqsave(&flushes->flushes_lock, flags);
 	if (!kfifo_is_empty(&flushes->pending))
 		finish_all(flushes);
+	spin_unlock_irqrestore(&flushes->flushes_lock, flags);
 }
 
 static void async_exit(struct dma_space *space)

@@ -34,16 +34,25 @@ struct cache {
 	DECLARE_HASHTABLE(mappings, 12);
 };
 
-DEFINE_GUARD(cache, struct cache *, spin_lock(&_T->cache_lock);
-	     dma_strategy_count(DMA_LOCKED_CACHE), spin_unlock(&_T->cache_lock))
+static unsigned long lock_cache(struct cache *cache) __acquires(&cache->cache_lock)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&cache->cache_lock, flags);
+	dma_strategy_count(DMA_LOCKED_CACHE);
+	return flags;
+}
+
+static void unlock_cache(struct cache *cache, unsigned long flags) __releases(&cache->cache_lock)
+{
+	spin_unlock_irqrestore(&cache->cache_lock, flags);
+}
 
 static dma_addr_t find_and_use(struct cache *cache, phys_addr_t phys, size_t size,
 			       int prot, u64 limit)
 {
 	struct mapping *mapping;
 
-	guard(irqsave)();
-	guard(cache)(cache);
 	hash_for_each_possible(cache->mappings, mapping, by_phys, PHYS_PFN(phys)) {
 		if (mapping->phys != phys || mapping->size != size || mapping->prot != prot ||
 		    mapping->iova + size - 1 > limit)
@@ -61,9 +70,13 @@ static dma_addr_t cache_get(struct dma_space *space, struct device *dev, phys_ad
 			    size_t size, int prot)
 {
 	struct cache *cache = space->state[DMA_REUSE];
-	dma_addr_t iova = find_and_use(cache, phys, size, prot, dma_space_limit(space, dev));
 	struct mapping *mapping;
+	unsigned long flags;
+	dma_addr_t iova;
 
+	flags = lock_cache(cache);
+	iova = find_and_use(cache, phys, size, prot, dma_space_limit(space, dev));
+	unlock_cache(cache, flags);
 	if (iova) {
 		dma_space_reused(space, iova, size);
 		return iova;
@@ -79,9 +92,9 @@ static dma_addr_t cache_get(struct dma_space *space, struct device *dev, phys_ad
 		.phys = phys, .iova = iova, .size = size, .prot = prot, .users = 1,
 	};
 
-	guard(irqsave)();
-	guard(cache)(cache);
+	flags = lock_cache(cache);
 	hash_add(cache->mappings, &mapping->by_phys, PHYS_PFN(phys));
+	unlock_cache(cache, flags);
 	return iova;
 }
 
@@ -142,8 +155,6 @@ static void drop_user(struct cache *cache, phys_addr_t phys, dma_addr_t iova, si
 {
 	struct mapping *mapping;
 
-	guard(irqsave)();
-	guard(cache)(cache);
 	hash_for_each_possible(cache->mappings, mapping, by_phys, PHYS_PFN(phys)) {
 		if (mapping->iova != iova || mapping->size != size || !mapping->users)
 			continue;
@@ -156,21 +167,25 @@ static void drop_user(struct cache *cache, phys_addr_t phys, dma_addr_t iova, si
 
 static void cache_put(struct dma_space *space, phys_addr_t phys, dma_addr_t iova, size_t size)
 {
+	struct cache *cache = space->state[DMA_REUSE];
+	unsigned long flags;
 	LIST_HEAD(retired);
 
-	drop_user(space->state[DMA_REUSE], phys, iova, size, &retired);
+	flags = lock_cache(cache);
+	drop_user(cache, phys, iova, size, &retired);
+	unlock_cache(cache, flags);
 	tear_down(space, &retired);
 }
 
 static void retire_until(struct cache *cache, ktime_t when)
 {
+	unsigned long flags;
 	LIST_HEAD(retired);
 
-	scoped_guard(irqsave) {
-		guard(cache)(cache);
-		retire(cache, ULONG_MAX, when, &retired);
-		wait_for_oldest(cache);
-	}
+	flags = lock_cache(cache);
+	retire(cache, ULONG_MAX, when, &retired);
+	wait_for_oldest(cache);
+	unlock_cache(cache, flags);
 	tear_down(cache->space, &retired);
 }
 
