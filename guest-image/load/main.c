@@ -4,13 +4,17 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include "load.h"
 #include "tool.h"
 
-#define USAGE	"usage: dma-load [--icount] WORKLOAD JOBS ROUNDS IOS BYTES\n"		\
+#define USAGE	"usage: dma-load [--icount] [--linger] WORKLOAD JOBS ROUNDS IOS BYTES\n"	\
 		"       dma-load pattern >FILE   (what the drive must start with)\n"	\
-		"WORKLOAD is nvme, morsel, stream or request-response"
+		"WORKLOAD is nvme, morsel, stream or request-response\n"		\
+		"--linger prints the last round's figures again after 100 ms of rest"
+
+#define LINGER_US	100000
 
 static const struct workload *const workloads[] = {
 	&nvme_reads, &morsel_reads, &tcp_stream, &tcp_exchanges, NULL
@@ -88,6 +92,7 @@ static int print_pattern(void)
 int main(int argc, char **argv)
 {
 	bool count_instructions = take_flag(&argc, &argv, "--icount");
+	bool linger = take_flag(&argc, &argv, "--linger");
 	const struct workload *const *workload = workloads;
 	uint64_t rounds, unit;
 
@@ -110,5 +115,9 @@ int main(int argc, char **argv)
 	figures_open(count_instructions);
 	while (rounds--)
 		run_round(*workload);
+	if (linger) {
+		usleep(LINGER_US);
+		figures_print();
+	}
 	return EXIT_SUCCESS;
 }

@@ -5,7 +5,8 @@ import sys
 
 
 def say(message: str) -> None:
-    print(f"amdvi-lab: {message}", file=sys.stderr, flush=True)
+    # In one write, so that the lines of two threads do not mix.
+    print(f"amdvi-lab: {message}\n", end="", file=sys.stderr, flush=True)
 
 
 def indented_tail(text: str, lines: int) -> str:

@@ -2,13 +2,17 @@
 """`amdvi-lab bench`. Nothing here is timed: instructions and misses are exact."""
 
 import json
+from itertools import pairwise
+from operator import itemgetter
 
 import pytest
 
-from amdvi_lab.bench import iotlb
+from amdvi_lab.bench import iotlb, strategies
 from amdvi_lab.bench.map import DEVICE
-from amdvi_lab.bench.rows import rows_from, select, summarise
+from amdvi_lab.bench.place import Place
+from amdvi_lab.bench.rows import distinct, rows_from, select, summarise
 from amdvi_lab.errors import LabError
+from amdvi_lab.strategies import PRESETS
 from amdvi_lab.vm.config import CPU, cabled_ports
 from lab import error_line, lab
 
@@ -126,6 +130,35 @@ def test_iotlb_has_its_knee_at_64_pages(tmp_path):
     assert all((row["misses_per_packet"] > 0) == (row["pages"] > 64) for row in sweep)
     assert not any(row["misses_per_packet"] for row in select(sweep, pool="2m"))
     assert [row["inferred_entries"] for row in select(rows, kind="probe")] == [32, 64, 512]
+
+
+def test_strategy_is_measured_by_cost_and_by_exposure(monkeypatch):
+    monkeypatch.setattr(strategies, "QUICK_MORE_CPUS", ())
+    rows = strategies.measure_preset(Place(quick=True), "optimistic")
+    (row,) = select(rows, workload="nvme")
+    assert (row["reuse"], row["reuse_rate"], row["invalidations_per_io"]) == ("optimistic", 1, 0)
+    for row in rows:
+        assert row["exposure_byte_seconds"] > 0
+        assert row["exposed_bytes_at_rest"] == 0
+        assert 0.008 < row["longest_exposure_seconds"] < 0.011
+
+
+@pytest.mark.long
+def test_strategies_bear_out_their_papers(tmp_path):
+    rows = bench("strategies", tmp_path)
+    assert distinct(rows, "preset") == [*PRESETS, "morsel"]
+    assert all(0 <= row["reuse_rate"] <= 1 and row["exposure_byte_seconds"] > 0 for row in rows)
+
+    def rising(figure, *presets):
+        values = [figure(*select(rows, preset=p, workload="request-response")) for p in presets]
+        return all(less < more for less, more in pairwise(values))
+
+    assert rising(itemgetter("reuse_rate"), "strict", "shared", "persistent", "direct")
+    assert rising(itemgetter("instructions_per_io"), "direct", "optimistic", "lazy", "strict")
+    assert rising(itemgetter("mean_exposed_bytes"), "strict", "lazy", "persistent", "direct")
+    assert rising(itemgetter("exposed_bytes_at_rest"), "optimistic", "persistent", "direct")
+    assert rising(lambda row: row["locks_per_io"]["8"], "lazy", "global-queue", "one-lock")
+    assert rising(lambda row: row["table_bytes"][-1], "direct", "lazy", "kmalloc")
 
 
 @pytest.mark.long

@@ -58,7 +58,8 @@ class Lines(Plot):
             across, up = zip(*sorted(points), strict=True)
             axes.plot(across, up, marker=marker, fillstyle="none", label=label)
 
-        axes.set_xscale("log", base=2)
+        if self.across != "round":
+            axes.set_xscale("log", base=2)
         if self.across == "size":
             sizes = sorted({size for points in self.points.values() for size, _ in points})
             axes.set_xticks(sizes, [format_size(size) for size in sizes])
@@ -68,7 +69,7 @@ class Lines(Plot):
             axes.set_yscale("log")
         axes.set(xlabel=self.across, ylabel=self.unit)
         axes.grid(alpha=0.3)
-        axes.legend()
+        figure.legend(loc="outside right center")
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ PAGE, MEMORY = 4096, 1 << 30
 # An assumption. With none, waiting for an invalidation would be free.
 MODEL = ["command-delay-ns=500"]
 MORE_CPUS, QUICK_MORE_CPUS = (2, 4, 8), (8,)
+# Drivers' busy waits are most of a boot on many CPUs. Only for guests that time nothing.
+SHORT_DELAYS = "lpj=40000"
 
 
 @dataclass(frozen=True)
@@ -70,33 +72,39 @@ def _cost(rounds: list[Row]) -> Row:
     }
 
 
-def _exposure(rounds: list[Row], byte_ns: int, ns: int, peak: int, longest_ns: int) -> Row:
+def _exposure(
+    rounds: list[Row], byte_ns: int, ns: int, peak: int, longest_ns: int, at_rest: int
+) -> Row:
     return {
         "ios": _total(rounds, "ios"),
         "seconds": ns / 1e9,
         "exposure_byte_seconds": byte_ns / 1e9,
         "mean_exposed_bytes": round(byte_ns / ns),
         "peak_exposed_bytes": peak,
+        "exposed_bytes_at_rest": at_rest,
         "longest_exposure_seconds": longest_ns / 1e9,
     }
 
 
-def _metered(rounds: list[Row]) -> Row:
-    if _total(rounds, "meter_lost"):
+def _metered(rounds: list[Row], rest: Row) -> Row:
+    """A round is shorter than any time limit, so only the rest after it shows those."""
+    if _total([*rounds, rest], "meter_lost"):
         raise LabError("the guest had too little memory to meter its exposure")
     return _exposure(
         rounds,
         byte_ns=_total(rounds, "exposed_page_ns") * PAGE,
         ns=_total(rounds, "metered_ns"),
         peak=max(row["peak_exposed_pages"] for row in rounds) * PAGE,
-        longest_ns=max(row["longest_exposure_ns"] for row in rounds),
+        longest_ns=max(row["longest_exposure_ns"] for row in [*rounds, rest]),
+        at_rest=rest["exposed_pages"] * PAGE,
     )
 
 
-def _mapped_for_ever(rounds: list[Row]) -> Row:
+def _mapped_for_ever(rounds: list[Row], rest: Row) -> Row:
     """The direct map calls nothing that could be counted or metered."""
     ns = _total(rounds, "elapsed_ns")
-    return {"reuse_rate": 1.0} | _exposure(rounds, MEMORY * ns, ns, MEMORY, ns)
+    exposure = _exposure(rounds, MEMORY * ns, ns, MEMORY, rest["elapsed_ns"], at_rest=MEMORY)
+    return {"reuse_rate": 1.0} | exposure
 
 
 def _rounds(place: Place) -> int:
@@ -109,26 +117,26 @@ def _on_one_cpu(place: Place, strategy: Strategy) -> list[Row]:
     with place.target(memory=f"{MEMORY >> 20}M", properties=MODEL, **options) as guest:
         prepare_for_loads(guest)
 
-        def run(load: Load, rounds: int) -> list[Row]:
+        def run(load: Load, rounds: int, *options: str) -> list[Row]:
             guest.shell(f"echo 1 >{DEBUGFS}/drain")
-            return load.run(guest, rounds, "--icount")
+            return load.run(guest, rounds, "--icount", *options)
 
-        metered = [run(load, min(_rounds(place), 4)) for load in LOADS]
+        metered = [run(load, min(_rounds(place), 4), "--linger") for load in LOADS]
         guest.shell(f"echo 1 >{DEBUGFS}/stop_meter")
         costs = [run(load, _rounds(place)) for load in LOADS]
 
     exposure = _mapped_for_ever if strategy.reuse == "direct" else _metered
     return [
-        {"workload": load.name} | _cost(cost) | exposure(rounds)
-        for load, cost, rounds in zip(LOADS, costs, metered, strict=True)
+        {"workload": load.name} | _cost(cost) | exposure(rounds, rest)
+        for load, cost, (*rounds, rest) in zip(LOADS, costs, metered, strict=True)
     ]
 
 
 def _locks_on(place: Place, strategy: Strategy, cpus: int) -> float:
-    with place.target(cpus=cpus, properties=MODEL, **strategy.guest()) as guest:
+    with place.target(cpus=cpus, properties=MODEL, **strategy.guest(SHORT_DELAYS)) as guest:
         prepare_for_loads(guest)
         # Each CPU has a cache of its own to fill.
-        return _locks_per_io(EXCHANGES.run(guest, min(_rounds(place), 8), warm_up=cpus))
+        return _locks_per_io(EXCHANGES.run(guest, _rounds(place), warm_up=2 * cpus))
 
 
 def measure_preset(place: Place, name: str) -> list[Row]:
@@ -151,7 +159,8 @@ def measure_morsels(place: Place) -> Row:
     labels = {"preset": "morsel", **vars(Strategy("single-use", "strict")), "workload": NVME.name}
     # Its maps and its locks are VFIO's, which the DMA API's counters do not see.
     unknown: Row = {"maps_per_io": None, "locks_per_io": {}}
-    return labels | _cost(rounds) | unknown | _exposure(rounds, byte_ns, ns, MORSEL.bytes, longest)
+    exposure = _exposure(rounds, byte_ns, ns, MORSEL.bytes, longest, at_rest=0)
+    return labels | _cost(rounds) | unknown | exposure
 
 
 def _page_tables_alone(rows: list[Row]) -> list[Row]:
@@ -183,13 +192,14 @@ def _line(row: Row) -> tuple[object, ...]:
         f"{row['iotlb_misses_per_io']:.2f}",
         f"{row['mean_exposed_bytes']:,}",
         format_size(row["peak_exposed_bytes"]),
+        format_size(row["exposed_bytes_at_rest"]),
         format_duration(round(row["longest_exposure_seconds"] * 1e9)),
     )
 
 
 def tables(rows: list[Row]) -> Iterator[Table]:
     columns = "instructions", "spread", "invalidations", "reused", "IOTLB misses"
-    exposure = "bytes exposed", "at most", "longest"
+    exposure = "bytes exposed", "at most", "at rest", "longest"
     for load in LOADS:
         lines = [_line(row) for row in select(rows, workload=load.name)]
         yield Table((f"{load.name}, each I/O", *columns, *exposure), lines)
