@@ -2,6 +2,7 @@
 """`amdvi-lab bench`. Nothing here is timed: instructions and misses are exact."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from operator import itemgetter
 
@@ -11,7 +12,7 @@ from amdvi_lab.bench import iotlb, strategies
 from amdvi_lab.bench.map import DEVICE
 from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.rows import distinct, rows_from, select, summarise
-from amdvi_lab.errors import LabError
+from amdvi_lab.errors import Interrupted, LabError
 from amdvi_lab.strategies import PRESETS
 from amdvi_lab.vm.config import CPU, cabled_ports
 from lab import error_line, lab
@@ -141,6 +142,14 @@ def test_strategy_is_measured_by_cost_and_by_exposure(monkeypatch):
         assert row["exposure_byte_seconds"] > 0
         assert row["exposed_bytes_at_rest"] == 0
         assert 0.008 < row["longest_exposure_seconds"] < 0.011
+
+
+def test_guest_in_another_thread_can_be_cancelled():
+    place = Place()
+    with ThreadPoolExecutor() as pool:
+        rows = pool.submit(strategies.measure_preset, place, "strict")
+        place.cancel.set()
+    assert isinstance(rows.exception(), Interrupted)
 
 
 @pytest.mark.long

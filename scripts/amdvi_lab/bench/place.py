@@ -2,7 +2,8 @@
 """Where a benchmark runs: in guests that it sizes itself, or on a borrowed machine."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from threading import Event
 from typing import Any
 
 from amdvi_lab.target import Target
@@ -13,10 +14,13 @@ from amdvi_lab.vm import Vm, VmConfig
 class Place:
     quick: bool = False
     machine: Target | None = None
+    cancel: Event = field(default_factory=Event)
 
     def target(self, **options: Any) -> AbstractContextManager[Target]:
         """In a guest, a nanosecond is an instruction."""
-        return nullcontext(self.machine) if self.machine else Vm(VmConfig(icount=True, **options))
+        if self.machine:
+            return nullcontext(self.machine)
+        return Vm(VmConfig(icount=True, **options), cancel=self.cancel)
 
     @property
     def timing(self) -> list[str]:

@@ -179,7 +179,8 @@ def measure(place: Place) -> list[Row]:
         morsels = pool.submit(measure_morsels, place)
         return _page_tables_alone([*(row for rows in presets for row in rows), morsels.result()])
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        place.cancel.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def _line(row: Row) -> tuple[object, ...]:

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, 
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any, Self
 
 from amdvi_lab import build
@@ -42,7 +43,8 @@ class Vm(Target):
 
     `timeout` limits the VM's whole life, from when QEMU starts. QEMU's own messages go to
     `on_qemu_message`, unless they are the reason for an error. After the block, `findings` has
-    those of the checker that were not taken within it.
+    those of the checker that were not taken within it. Signals reach only the main thread, which
+    can set `cancel` to interrupt a guest that runs in another.
     """
 
     def __init__(
@@ -51,10 +53,12 @@ class Vm(Target):
         *,
         timeout: float | None = None,
         on_qemu_message: Callable[[str], object] = lambda _: None,
+        cancel: Event | None = None,
     ) -> None:
         self.config = config or VmConfig()
         self._timeout = timeout
         self._on_qemu_message = on_qemu_message
+        self._cancel = cancel
         self._resources = ExitStack()
         self.accel_server: AccelServer | None = None
         self._last_look = 0.0
@@ -192,6 +196,8 @@ class Vm(Target):
             return
         self._last_look = now
 
+        if self._cancel and self._cancel.is_set():
+            raise Interrupted
         if self._qemu.exit_status() is not None:
             raise self._why_qemu_left()
         if self.accel_server and self.accel_server.process.poll() is not None:
