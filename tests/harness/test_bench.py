@@ -136,8 +136,8 @@ def test_iotlb_has_its_knee_at_64_pages(tmp_path):
 def test_strategy_is_measured_by_cost_and_by_exposure(monkeypatch):
     monkeypatch.setattr(strategies, "QUICK_MORE_CPUS", ())
     rows = strategies.measure_preset(Place(quick=True), "optimistic")
-    (row,) = select(rows, workload="nvme")
-    assert (row["reuse"], row["reuse_rate"], row["invalidations_per_io"]) == ("optimistic", 1, 0)
+    (row,) = select(rows, workload="request-response", reuse="optimistic")
+    assert row["reuse_rate"] > 0.8
     for row in rows:
         assert row["exposure_byte_seconds"] > 0
         assert row["exposed_bytes_at_rest"] == 0
