@@ -36,9 +36,10 @@ foreach name : ['igb-forward', 'iommu-stat', 'morsel-demo', 'morsel-pipeline', '
                 'time-reads']
   executable(name, 'tools' / name + '.c', dependencies: drivers, install: true)
 endforeach
-foreach name : ['forward', 'iotlb-size', 'map', 'nvme', 'traps']
+foreach name : ['forward', 'iotlb-size', 'nvme', 'traps']
   executable('bench-' + name, 'bench' / name + '.c', dependencies: drivers, install: true)
 endforeach
+executable('bench-map', 'bench/frames.c', 'bench/map.c', dependencies: drivers, install: true)
 executable('device-guard', 'guard/in-use.c', 'guard/main.c', dependencies: drivers, install: true)
 executable('iommu-experiment', 'experiments/events.c', 'experiments/experiments.c',
            'experiments/main.c', dependencies: drivers, install: true)

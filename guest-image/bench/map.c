@@ -5,24 +5,22 @@
  * Each size on the command line is one trial, which prints a line of JSON for
  * each operation. A counter that the machine lacks is -1.
  */
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include <linux/vfio.h>
 
 #include "clock.h"
 #include "counter.h"
+#include "frames.h"
 #include "memory.h"
 #include "tool.h"
 
 #define PAGE		4096UL
 #define HUGE_PAGE	(2UL << 20)
-#define FRAME_NUMBER	((1ULL << 55) - 1)
 
 /* The lowest at which AMD takes a morsel of order 3, and the next */
 #define IOVA		(2ULL << 39)
@@ -59,6 +57,7 @@ struct cost {
 };
 
 static const struct method *method;
+static const char *device;
 static struct morsel_domain *domain;
 static int counters[COUNTER_COUNT];
 static uint64_t clock_cost;
@@ -136,42 +135,61 @@ static __attribute__((noipa)) struct cost measure(int (*operation)(const struct 
 	return cost;
 }
 
-/* VFIO's cost depends on how many physically contiguous runs a buffer has. */
-static int64_t count_runs(const struct object *object)
+/* Pages that VFIO faults in come from free lists of their own. */
+static void fault_by_pinning(char *page)
 {
-	uint64_t entries[512], previous = 0;
-	int64_t runs = 0;
-	int pagemap;
+	const struct object object = { PAGE, .buffer = page };
 
-	if (!object->buffer)
-		return -1;
+	must(!map(&object, SECOND_IOVA) && !unmap(&object, SECOND_IOVA));
+}
 
-	pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-	for (uint64_t done = 0; done < object->size; done += 512 * PAGE) {
-		ssize_t pages = MIN(512, (object->size - done) / PAGE);
-		off_t first = ((uintptr_t)object->buffer + done) / PAGE;
+static void fault_by_writing(char *page)
+{
+	*page = 1;
+}
 
-		if (pread(pagemap, entries, 8 * pages, 8 * first) != 8 * pages)
-			err(EXIT_FAILURE, "cannot read the page map");
-		for (ssize_t i = 0; i < pages; previous = entries[i++] & FRAME_NUMBER)
-			runs += (entries[i] & FRAME_NUMBER) != previous + 1;
-	}
-	close(pagemap);
-	/* Only root is told frame numbers. */
-	return previous ? runs : -1;
+static void open_domain(void)
+{
+	domain = morsel_domain_open_with(method->domain_flags);
+	must(domain && morsel_device_open(domain, device, 0));
+}
+
+/* A new buffer, aligned and contiguous, which is VFIO's best case */
+static void start_afresh(struct object *object)
+{
+	/* The tables of both lie between the old one's pages. */
+	morsel_domain_close(domain);
+	destroy(object);
+	open_domain();
+	*object = create(object->size);
+
+	hold_fragments(fault_by_writing);
+	if (madvise(object->buffer, object->size, MADV_POPULATE_WRITE))
+		err(EXIT_FAILURE, "cannot fill the buffer");
+	release_fragments();
+	must(!map(object, IOVA));
 }
 
 static void try_size(uint64_t size)
 {
 	static const char *const names[] = { "cold", "map", "second", "unmap", "ioctl" };
 	struct object object = create(size);
+	/* A smaller buffer gets the frames of the one before it. */
+	bool needs_whole_blocks = is_in_phase && object.buffer && !method->is_huge &&
+				  size >= HUGE_PAGE;
 	struct cost costs[OPERATION_COUNT];
 	int64_t runs;
 	int approach;
 
+	if (needs_whole_blocks)
+		hold_fragments(fault_by_pinning);
 	costs[COLD] = measure(populate_and_map, &object, IOVA);
 	approach = morsel_approach_at(domain, IOVA);
-	runs = count_runs(&object);
+	if (needs_whole_blocks) {
+		release_fragments();
+		start_afresh(&object);
+	}
+	runs = object.buffer ? count_contiguous_runs(object.buffer, size) : -1;
 	if (object.buffer && method->is_huge && huge_bytes() < size)
 		errx(EXIT_FAILURE, "the kernel did not give %" PRIu64 " bytes in huge pages", size);
 
@@ -230,8 +248,8 @@ int main(int argc, char **argv)
 	for (int i = 3; i < argc; i++)
 		parse_size(argv[i]);
 
-	domain = morsel_domain_open_with(method->domain_flags);
-	must(domain && morsel_device_open(domain, argv[1], 0));
+	device = argv[1];
+	open_domain();
 	if (cycles)
 		cycle(parse_size(argv[3]));
 

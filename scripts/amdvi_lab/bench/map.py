@@ -27,6 +27,8 @@ OPERATIONS = {
 # It has no ATS, so an unmap need not invalidate a device's own cache too.
 DEVICE = "0000:00:04.0"
 SEED = 1
+# A CPU's own list of free pages would hand out thousands, in the order of their freeing.
+SHORT_FREE_LISTS = "sysctl.vm.percpu_pagelist_high_fraction=100000"
 
 
 def _trials(size: int, method: str, quick: bool) -> int:
@@ -51,7 +53,8 @@ def _measure_method(method: str, place: Place) -> list[Row]:
     random.Random(SEED).shuffle(order)
 
     # A guest for each method, so that none inherits another's tables or free pages.
-    with place.target(memory=f"{(max(sizes) + GIB) // MIB}M") as target:
+    memory = f"{(max(sizes) + GIB) // MIB}M"
+    with place.target(memory=memory, append=SHORT_FREE_LISTS) as target:
         _check_memory(target, max(sizes))
         trials = rows_from(
             target, "bench-map", *place.timing, target.device or DEVICE, method, *order
