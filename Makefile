@@ -18,7 +18,7 @@ run-vm: ## Open a guest shell, or run CMD='...'; ARGS='...' are options of `amdv
 
 test: ## Run the tests in JOBS processes, or 0 for this one; ARGS='...' are pytest's
 	@ci/prepare
-	@$(VENV) pytest -n $(JOBS) $(ARGS)
+	@$(VENV) pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 test-long: ## Run the tests that are too slow for CI
 	@ci/prepare

@@ -52,6 +52,8 @@ def test_morsel_suites_on_the_debug_kernel():
 
 
 @pytest.mark.long
+# Linux says so and tries again, if the failure falls in any page fault of the test program.
+@pytest.mark.kernel_warning("VM_FAULT_OOM leaked out")
 @in_setups(APPROACHES, debug_kernel=True, append="kmemleak=on")
 def test_failing_each_allocation_leaks_nothing(vm, options):
     for case in cases("fail-nth.c"):
