@@ -29,6 +29,8 @@ DEVICE = "0000:00:04.0"
 SEED = 1
 # A CPU's own list of free pages would hand out thousands, in the order of their freeing.
 SHORT_FREE_LISTS = "sysctl.vm.percpu_pagelist_high_fraction=100000"
+# So that the largest buffer fits in one zone
+HIGH_MEMORY = ("-machine", "max-ram-below-4g=256M")
 
 
 def _trials(size: int, method: str, quick: bool) -> int:
@@ -54,7 +56,7 @@ def _measure_method(method: str, place: Place) -> list[Row]:
 
     # A guest for each method, so that none inherits another's tables or free pages.
     memory = f"{(max(sizes) + GIB) // MIB}M"
-    with place.target(memory=memory, append=SHORT_FREE_LISTS) as target:
+    with place.target(memory=memory, append=SHORT_FREE_LISTS, qemu_args=HIGH_MEMORY) as target:
         _check_memory(target, max(sizes))
         trials = rows_from(
             target, "bench-map", *place.timing, target.device or DEVICE, method, *order
