@@ -109,7 +109,9 @@ static void warm_up_and_change(struct run *run, const char *address)
 	if (recipe->is_absent)
 		take_event(&event);
 
-	fill(run);
+	/* To the CPU, a flipped right is another protection key, so touch it only if need be. */
+	if (recipe->warm_up == DEVICE_WRITES || recipe->is_absent)
+		fill(run);
 	if (recipe->change == UNMAP)
 		must(!morsel_unmap(run->domain, IOVA));
 	if (recipe->change == EVICT)
