@@ -72,6 +72,7 @@ def _config(iommu: str, mode: str, observer: str, folder: Path) -> VmConfig:
     return VmConfig(
         iommu=iommu,
         cpus=1,
+        cold=True,  # Stock and watched guests have no snapshot, and all must start alike.
         append=f"iommu.strict={int(mode == 'strict')}",
         trace=None if observer == "-" else folder / f"{mode}-{observer}",
         trace_filter=Selection(kinds=["invalidation"] if observer == "invalidations" else []),
