@@ -27,7 +27,7 @@ void forwarder_close(struct forwarder *forwarder)
 	morsel_domain_close(forwarder->domain);
 }
 
-/* It takes only what it can pass on, so a slow port holds the other up and nothing is lost. */
+/* It takes only what it can pass on: frames for a slow port wait in the other's ring. */
 unsigned int forward(struct forwarder *forwarder, int from, struct packet batch[IGB_BATCH])
 {
 	struct igb *in = &forwarder->ports[from], *out = &forwarder->ports[!from];

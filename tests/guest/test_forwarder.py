@@ -22,8 +22,8 @@ for port in 0000:00:09.0 0000:00:0b.0; do
     chown user /dev/vfio/$(basename $(readlink /sys/bus/pci/devices/$port/iommu_group))
 done
 """
-# The sender keeps no more than this in flight, since a full queue of QEMU's would drop frames.
-WINDOW = 100
+# Frames in flight: what the smallest ring holds, since a port drops those that find its ring full.
+WINDOW = 63
 
 
 class Cable:
