@@ -92,17 +92,12 @@ def test_every_byte_crosses_in_both_directions_from_each_pool(wired):
     vm, (left, right) = wired
     lengths = [60, 1514, *(random.Random(1).choices(range(60, 1515), k=1198))]
     for pool, entries in (("4k", 512), ("2m", 64), ("morsel", 256)):
-        start(vm, f"--pool {pool} --entries {entries} --count {2 * len(lengths) + 1}")
+        start(vm, f"--pool {pool} --entries {entries} --count {2 * len(lengths)}")
         with ThreadPoolExecutor() as both:
             there = both.submit(pass_through, left, right, make_frames(pool, lengths))
             pass_through(right, left, make_frames(entries, lengths))
             there.result()
-        # The last goes alone: closing a port drops what QEMU has queued for a full socket.
-        pass_through(left, right, make_frames(0, [60]))
-        assert last_words(vm) == [
-            "from port 0: 1201 forwarded, 0 too long",
-            "from port 1: 1200 forwarded, 0 too long",
-        ]
+        assert last_words(vm) == [f"from port {n}: 1200 forwarded, 0 too long" for n in (0, 1)]
 
 
 def test_frame_that_no_buffer_holds_is_dropped_whole(wired):
