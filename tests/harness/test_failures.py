@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Each way that a run can go wrong ends it, says which it was, and leaves no QEMU."""
 
+import os
 import signal
 import subprocess
 import uuid
@@ -8,8 +9,8 @@ import uuid
 import pytest
 
 from amdvi_lab import build
-from amdvi_lab.errors import TimedOut
-from amdvi_lab.vm import Vm, VmConfig, machine
+from amdvi_lab.errors import LostVm, TimedOut
+from amdvi_lab.vm import Vm, VmConfig, machine, process
 from lab import LAB, error_line, eventually, lab, qemus_with
 
 
@@ -103,6 +104,18 @@ def test_qemu_is_killed(running, tag):
     subprocess.run(["kill", "-9", *map(str, qemus_with(tag))], check=True)
     assert "QEMU ended with signal 9" in running.stderr.readline()
     assert running.wait() == 125
+
+
+@pytest.mark.parametrize("has_answered", [False, True])
+def test_qemu_that_is_stuck_does_not_hang_its_monitor(tag, monkeypatch, has_answered):
+    monkeypatch.setattr(process, "QMP_SECONDS", 2)
+    monkeypatch.setattr(process, "EXIT_SECONDS", 0.1)
+    with Vm(VmConfig(append=tag, cold=True)) as vm:
+        if has_answered:
+            vm.qmp("query-status")
+        os.kill(vm.qemu_pid, signal.SIGSTOP)
+        with pytest.raises(LostVm, match="QEMU did not answer query-status"):
+            vm.qmp("query-status")
 
 
 def test_timeout_works_while_nobody_reads_the_output(tag):

@@ -5,7 +5,6 @@ import socket
 import subprocess
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from amdvi_lab.errors import LabError, LostVm
 from amdvi_lab.vm.console import Log
 
 if TYPE_CHECKING:
-    from qemu.qmp.legacy import QEMUMonitorProtocol
+    from amdvi_lab.vm.monitor import Monitor
 
 QMP_SECONDS = 60
 EXIT_SECONDS = 5
@@ -36,7 +35,7 @@ class QemuProcess:
         self.qmp_fd = self._theirs.fileno()
         self.stderr = Log()
         self._process: subprocess.Popen[bytes] | None = None
-        self._monitor: QEMUMonitorProtocol | None = None
+        self._monitor: Monitor | None = None
 
     def start(self, argv: Sequence[str], fds: Sequence[int]) -> None:
         # In a session of its own, so that Ctrl-C reaches us alone and we can say what happened.
@@ -60,14 +59,14 @@ class QemuProcess:
     def qmp(self, command: str, arguments: dict[str, Any] | None = None) -> Any:
         # Importing it takes a tenth of a second, which is better spent while the guest boots.
         from qemu.qmp import ExecuteError, QMPError
-        from qemu.qmp.legacy import QEMUMonitorProtocol
+
+        from amdvi_lab.vm.monitor import Monitor
 
         try:
             if not self._monitor:
-                self._monitor = QEMUMonitorProtocol(self._ours)
-                self._monitor.settimeout(QMP_SECONDS)
-                self._monitor.connect()
-            return self._monitor.cmd(command, **(arguments or {}))
+                self._monitor = Monitor(QMP_SECONDS)
+                self._monitor.connect(self._ours)
+            return self._monitor.execute(command, arguments or {})
         except ExecuteError as error:
             raise QmpError(str(error)) from None
         except (QMPError, OSError, EOFError) as error:
@@ -101,8 +100,6 @@ class QemuProcess:
     def close(self) -> None:
         self.stop()
         if self._monitor:
-            # It reports how the connection ended, which is no news.
-            with suppress(Exception):
-                self._monitor.close()
+            self._monitor.close()
         for resource in (self._ours, self._theirs, self.stderr):
             resource.close()
