@@ -55,11 +55,12 @@ def test_lost_guest(tag, arguments, status, message, console):
     assert console in rest
 
 
-def test_hang_at_boot_ends_without_a_timeout(tag, monkeypatch):
+@pytest.mark.parametrize(("cpus", "seconds"), [(None, 1), (3, 2)])
+def test_hang_at_boot_ends_without_a_timeout(tag, monkeypatch, cpus, seconds):
     monkeypatch.setattr(machine, "BOOT_SECONDS", 1)
     with (
-        pytest.raises(TimedOut, match="the guest hangs"),
-        Vm(VmConfig(append=tag, qemu_args=["-S"])),
+        pytest.raises(TimedOut, match=f"the guest hangs: no sign of it after {seconds} s"),
+        Vm(VmConfig(cpus=cpus, append=tag, qemu_args=["-S"])),
     ):
         pass
 

@@ -31,7 +31,7 @@ from amdvi_lab.vm.snapshot import STREAM_OFFSET, Snapshot, can_be_saved
 if TYPE_CHECKING:
     from amdvi_lab.trace import Finding, Trace
 
-BOOT_SECONDS = 60
+BOOT_SECONDS = 60  # for each two CPUs, since they may have to take turns on the host
 PANIC_REPORT_SECONDS = 2
 
 TRACE_FAILED = re.compile(r"cannot write the trace .*")
@@ -186,8 +186,9 @@ class Vm(Target):
     def _watch_boot(self) -> None:
         self.watch()
         patient = self._timeout is not None or self.config.gdb_port
-        if not patient and self._age() > BOOT_SECONDS:
-            raise self._failure(TimedOut, f"the guest hangs: no sign of it after {BOOT_SECONDS} s")
+        limit = BOOT_SECONDS * math.ceil((self.config.cpus or 1) / 2)
+        if not patient and self._age() > limit:
+            raise self._failure(TimedOut, f"the guest hangs: no sign of it after {limit} s")
 
     def watch(self) -> None:
         """Raise if the VM is lost or its time is up. Cheap enough to call in any loop."""
