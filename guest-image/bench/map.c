@@ -135,7 +135,7 @@ static __attribute__((noipa)) struct cost measure(int (*operation)(const struct 
 	return cost;
 }
 
-/* Pages that VFIO faults in come from free lists of their own. */
+/* A morsel's pages, and those that VFIO faults in, come from the unmovable free lists. */
 static void fault_by_pinning(char *page)
 {
 	const struct object object = { PAGE, .buffer = page };
@@ -174,9 +174,8 @@ static void try_size(uint64_t size)
 {
 	static const char *const names[] = { "cold", "map", "second", "unmap", "ioctl" };
 	struct object object = create(size);
-	/* A smaller buffer gets the frames of the one before it. */
-	bool needs_whole_blocks = is_in_phase && object.buffer && !method->is_huge &&
-				  size >= HUGE_PAGE;
+	/* A smaller object gets the frames of the one before it. */
+	bool needs_whole_blocks = is_in_phase && !method->is_huge && size >= HUGE_PAGE;
 	struct cost costs[OPERATION_COUNT];
 	int64_t runs;
 	int approach;
@@ -185,10 +184,10 @@ static void try_size(uint64_t size)
 		hold_fragments(fault_by_pinning);
 	costs[COLD] = measure(populate_and_map, &object, IOVA);
 	approach = morsel_approach_at(domain, IOVA);
-	if (needs_whole_blocks) {
+	if (needs_whole_blocks)
 		release_fragments();
+	if (needs_whole_blocks && object.buffer)
 		start_afresh(&object);
-	}
 	runs = object.buffer ? count_contiguous_runs(object.buffer, size) : -1;
 	if (object.buffer && method->is_huge && huge_bytes() < size)
 		errx(EXIT_FAILURE, "the kernel did not give %" PRIu64 " bytes in huge pages", size);
