@@ -27,7 +27,7 @@ def was_restored(**options):
 @REFUSED_DMA
 @pytest.mark.parametrize("iommu", ["shared", "intel"])
 def test_every_default_device_does_dma_after_a_restore(boot, nvme_round_trip, iommu):
-    assert not was_restored(iommu=iommu)
+    assert not boot(iommu=iommu, check=False).was_restored
     vm = boot(iommu=iommu, check=False)
     assert vm.was_restored
     nvme_round_trip(vm, 2)
