@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy
 import pytest
 
-from amdvi_lab.trace import Step
+from amdvi_lab.trace import Stage, Step
 from selftests import assert_no_morsel_is_left, cases, run_case
 
 MIB = 1 << 20
@@ -127,8 +127,9 @@ def test_pipeline_hands_every_byte_from_one_device_to_the_other(boot):
     assert vm.run("morsel-pipeline", "--take", "--copy", *where).stdout == part
     assert int(vm.run("morsel-pipeline", "--take", *where).text, 16) == zlib.crc32(part)
 
-    # Bit 1 marks a mount entry; bits 61 and 62 let the device read and write.
-    mounts = [step for step in vm.trace() if isinstance(step, Step) and step.level == 3]
+    # In host tables, bit 1 marks a mount entry; bits 61 and 62 let the device read and write.
+    steps = [step for step in vm.trace() if isinstance(step, Step) and step.stage == Stage.HOST]
+    mounts = [step for step in steps if step.level == 3]
     rights = {(step.device, step.entry >> 61) for step in mounts if step.entry & 0b10}
     assert rights == {(0x18, 0b10), (0x40, 0b01)}
 
