@@ -17,6 +17,7 @@ from amdvi_lab.guests.linux import unchecked_in_linux
 from lab import error_line, lab
 
 LAYOUTS = "pages", "slabs", "modules", "module-regions", "module-symbols", "module-unwind-table"
+LAYOUTS += "device-name", "page-lru", "folio-batch", "slab-cache", "sg-pointers", "lists"
 NEWEST_VERSION = 7, 3
 
 
@@ -101,6 +102,7 @@ def test_renamed_hook_of_another_version_is_missed(name):
         ("vmalloc_to_page", "page use counts"),
         ("vmemmap_populate", "page use counts"),
         ("kmem_cache_size", NO_SLABS),
+        ("slab_kmem_cache_release", NO_SLABS),
         ("find_module_all", "module list"),
         ("__module_text_address", "module list"),
         ("add_kallsyms", "module list"),

@@ -19,7 +19,6 @@ Keys = dict[str, Sequence[int] | Sequence[str]]
 
 BANNER = b"Linux version "
 SLIDES = (2 << 20, 512)  # KASLR moves it by a multiple of 2 MiB, within 1 GiB.
-PT_REGS = (128, 32)  # the offsets of ip and bp
 SETS_FRAME_POINTER = b"\x48\x89\xe5"  # mov %rsp, %rbp
 MAX_RANGES = 65536
 STRUCTS: tuple[str, ...] = (
@@ -30,7 +29,19 @@ STRUCTS: tuple[str, ...] = (
     "mod_kallsyms",
     "page",
 )
-STRUCTS += ("slab", "kmem_cache")
+STRUCTS += ("slab", "kmem_cache", "device", "kobject", "folio_batch", "pt_regs")
+STRUCTS += ("scatterlist", "sg_table")
+SCATTERLIST = {"page_link": 0, "offset": 8, "length": 12, "dma_address": 16, "dma_length": 24}
+# For a kernel whose types lack them
+USUAL = {
+    "page": structs.Struct(64, {"lru": 8, "compound_head": 8}),
+    "device": structs.Struct(0, {"kobj": 0}),
+    "kobject": structs.Struct(0, {"name": 0}),
+    "folio_batch": structs.Struct(0, {"nr": 0, "folios": 8}),
+    "pt_regs": structs.Struct(0, {"ip": 128, "bp": 32}),
+    "scatterlist": structs.Struct(32, SCATTERLIST),
+    "sg_table": structs.Struct(0, {"sgl": 0, "nents": 8, "orig_nents": 12}),
+}
 MOD_TEXT, MOD_INIT_TEXT = 0, 4
 USUAL_PAGE = structs.Struct(64, {"_refcount": 52})
 USUAL_MODULE = {"list": 8, "name": 24}
@@ -226,15 +237,37 @@ class LinuxImage:
         found = re.search(BANNER + rb"(\d+)\.(\d+)", rodata.content) if rodata else None
         return tuple(map(int, found.groups())) if found else ()
 
+    def _offsets(self, struct: str, *members: str) -> list[int]:
+        return [(USUAL | self._structs)[struct].offsets[member] for member in members]
+
     def _slabs(self) -> Keys:
+        page = (USUAL | self._structs)["page"].offsets
+        head = page.get("compound_info") or page["compound_head"]
         with suppress(KeyError):
             cache = self._structs["slab"].offsets["slab_cache"]
-            size = self._structs["kmem_cache"].offsets["object_size"]
-            return {"slabs": [dma_api.COMPOUND_HEAD, cache, size]}
-        if offset := machine_code.object_size_offset(self._code_of):
+            slabs = [head, cache, *self._offsets("kmem_cache", "object_size")]
+            return {"slabs": slabs, "slab-cache": self._offsets("kmem_cache", "size", "name")}
+        offset = machine_code.object_size_offset(self._code_of)
+        if offset and (name := machine_code.cache_name_offset(self._code_of)):
             cache = 8 if self._version >= (6, 2) else 24
-            return {"slabs": [dma_api.COMPOUND_HEAD, cache, offset]}
+            return {"slabs": [head, cache, offset], "slab-cache": [offset - 4, name]}
         return {}
+
+    def _sanitizer_layouts(self) -> Keys:
+        entry = self._offsets("scatterlist", "offset", "length", "dma_address", "dma_length")
+        table = self._offsets("sg_table", "nents", "orig_nents")
+        pointers = self._offsets("scatterlist", "page_link") + self._offsets("sg_table", "sgl")
+        keys: Keys = {
+            "lists": [(USUAL | self._structs)["scatterlist"].size, *entry, *table],
+            "sg-pointers": pointers,
+            "device-name": [
+                self._offsets("device", "kobj")[0] + self._offsets("kobject", "name")[0]
+            ],
+            "page-lru": self._offsets("page", "lru"),
+        }
+        if "folio_batch" in self._structs or self._version >= (5, 17):
+            keys["folio-batch"] = self._offsets("folio_batch", "nr", "folios")
+        return keys
 
     def _flush_duties(self) -> Keys:
         """Which functions must flush before they return, and which may leave it for later."""
@@ -271,7 +304,7 @@ class LinuxImage:
         }
         consuming = self._matching([f"{name}*" for name in dma_api.CONSUMING])
         keys: Keys = {"hooks": _flat(hooks.values()), "consuming": consuming}
-        return keys | {"lists": dma_api.LISTS} | self._slabs()
+        return keys | self._sanitizer_layouts() | self._slabs()
 
     @cached_property
     def keys(self) -> Keys:
@@ -279,7 +312,7 @@ class LinuxImage:
             "mark": self._mark(),
             "slides": SLIDES,
             "code": _flat((code.start, code.stop, 0) for code in self._code),
-            "saved-registers": PT_REGS,
+            "saved-registers": self._offsets("pt_regs", "ip", "bp"),
             "trampolines": tracers.trampolines(self._addresses),
             "return-hooks": _flat(tracers.hooks(self._addresses)),
         }

@@ -134,9 +134,6 @@ CONSUMING = (
     *("napi_consume_skb", "consume_skb", "__kfree_skb", "skb_release_data"),
     *("dev_kfree_skb_any_reason", "__dev_kfree_skb_any", "xdp_return_frame"),
 )
-# struct scatterlist and struct sg_table, in the order of AviListLayout
-LISTS = 32, 8, 12, 16, 24, 8, 12
-COMPOUND_HEAD = 8
 
 
 def missing(needs: Iterable[Need], functions: Collection[str], version: Version) -> list[str]:

@@ -28,6 +28,7 @@ FIELD_ACCESS = re.compile(
 )
 REX_W = range(0x48, 0x50)
 RETURNS_FIELD = re.compile(rb"\x8b\x47(.)", re.S)  # mov OFFSET(%rdi), %eax
+LOADS_ARGUMENT = re.compile(rb"[\x48\x49]\x8b[\x78-\x7b\x7d-\x7f](.)", re.S)  # mov N(%reg), %rdi
 
 
 class Field(NamedTuple):
@@ -77,6 +78,11 @@ def object_size_offset(code_of: CodeOf) -> int | None:
     """In `struct kmem_cache`."""
     load = RETURNS_FIELD.search(code_of("kmem_cache_size").content)
     return ord(load[1]) if load else None
+
+
+def cache_name_offset(code_of: CodeOf) -> int | None:
+    """In `struct kmem_cache`. The function passes no other field to another."""
+    return _only({*map(ord, LOADS_ARGUMENT.findall(code_of("slab_kmem_cache_release").content))})
 
 
 def module_list(code_of: CodeOf, data: Sequence[Section]) -> int | None:
