@@ -134,7 +134,7 @@ def _judged(config: VmConfig) -> Iterator[Vm]:
         # A test that has failed has had its say, and has left the guest unusable.
         is_judged = guest.is_running
     if guest.verdict:
-        from amdvi_lab.trace.causes import without_causes_of
+        from amdvi_lab.findings.causes import without_causes_of
 
         # A bug that a test has taken may well go on until the end.
         _fail_on_findings(guest, without_causes_of(guest.findings, guest.taken_findings))
@@ -236,14 +236,14 @@ def _fail_on_warnings(item: pytest.Item, warnings: list[str], harmless: Sequence
 
 def _fail_on_findings(guest: Vm, found: Sequence[Finding]) -> None:
     if found:
-        from amdvi_lab.trace.findings import format_all
+        from amdvi_lab.findings.text import format_all
 
         text = format_all(found, full=guest.config.full_findings)
         pytest.fail(f"the checker has findings:\n\n{text}", pytrace=False)
 
 
 def _fail_if_inconclusive(guest: Vm, unchecked: Sequence[str]) -> None:
-    from amdvi_lab.trace.result import Result
+    from amdvi_lab.findings.result import Result
 
     result = Result.of([], unchecked, guest.config.policy)
     if result.is_inconclusive:
@@ -253,21 +253,22 @@ def _fail_if_inconclusive(guest: Vm, unchecked: Sequence[str]) -> None:
 
 def _is_panic(finding: Finding) -> bool:
     """A test learns of that through LostVm, which it may expect."""
-    from amdvi_lab.trace.kernel_warnings import report_in
+    from amdvi_lab.findings.kernel_warnings import report_in
 
     report = report_in(finding)
     return bool(report and report.is_fatal)
 
 
 def _is_expected(item: pytest.Item, finding: Finding) -> bool:
-    from amdvi_lab.trace.kernel_warnings import report_in
+    from amdvi_lab.findings.kernel_warnings import report_in
 
     report = report_in(finding)
     return bool(report and any(re.search(p, report.headline) for p in _expected_warnings(item)))
 
 
 def _hear_checker(item: pytest.Item, guest: Vm) -> None:
-    from amdvi_lab.trace.findings import by_cause, format_finding
+    from amdvi_lab.findings.causes import by_cause
+    from amdvi_lab.findings.text import format_finding
 
     # A test that has caught the loss of its guest knows that the rest went unchecked.
     expected_loss = guest.was_lost
@@ -323,7 +324,7 @@ def _keep_evidence(item: pytest.Item, guest: Vm) -> str:
 
 def _add_untold_findings(item: pytest.Item, guest: Vm) -> None:
     """Of a test that has failed for another reason. Or they would fail its successor."""
-    from amdvi_lab.trace.findings import format_all
+    from amdvi_lab.findings.text import format_all
 
     with suppress(LabError):
         if guest.config.check and (found := guest.take_findings()):

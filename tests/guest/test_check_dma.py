@@ -8,9 +8,10 @@ import pytest
 
 import mixed_load
 from amdvi_lab import build
+from amdvi_lab.findings.causes import by_cause
+from amdvi_lab.findings.text import format_all, format_finding
 from amdvi_lab.paths import CHECKOUT
 from amdvi_lab.strategies import CONNECT_PORTS
-from amdvi_lab.trace.findings import by_cause, format_all, format_finding
 from amdvi_lab.vm import Vm, VmConfig
 from lab import error_line, lab
 from mixed_load import NEWEST

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from amdvi_lab.bench.mutants.load import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
+from amdvi_lab.findings.text import format_all, format_finding
 from amdvi_lab.trace import Action, Opcode
-from amdvi_lab.trace.findings import format_all, format_finding
 from amdvi_lab.trace.stats import measure
 from amdvi_lab.vm import Vm, VmConfig
 from mixed_load import MODES

@@ -12,8 +12,7 @@ import pytest
 
 import actor
 from amdvi_lab.errors import LostVm, TimedOut
-from amdvi_lab.trace.finding_text import summary_of
-from amdvi_lab.trace.findings import format_all
+from amdvi_lab.findings.text import format_all, summary_of
 from amdvi_lab.vm import Vm, VmConfig
 from mixed_load import NEWEST
 

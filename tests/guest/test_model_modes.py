@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from amdvi_lab.findings.text import format_all
 from amdvi_lab.paths import CHECKOUT
-from amdvi_lab.trace.findings import format_all
 from mixed_load import NEWEST
 from selftests import GUEST_TABLES, REFUSED_DMA, probes, run_case
 

@@ -14,9 +14,9 @@ import pytest
 
 from amdvi_lab import build
 from amdvi_lab.bench.mutants.load import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
+from amdvi_lab.findings.text import format_finding
 from amdvi_lab.trace import Reset, Trace
 from amdvi_lab.trace.counters import totals
-from amdvi_lab.trace.findings import format_finding
 from amdvi_lab.vm import Vm, VmConfig, snapshot
 from amdvi_lab.vm.process import QemuProcess
 from selftests import REFUSED_DMA, run_case

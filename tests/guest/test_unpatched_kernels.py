@@ -4,7 +4,8 @@
 import pytest
 
 from amdvi_lab.bench.mutants.load import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
-from amdvi_lab.trace.findings import by_cause, format_all, format_finding
+from amdvi_lab.findings.causes import by_cause
+from amdvi_lab.findings.text import format_all, format_finding
 from lab import lab
 from mixed_load import NEWEST
 

@@ -3,11 +3,11 @@
 
 import pytest
 
+from amdvi_lab.findings.causes import by_cause
+from amdvi_lab.findings.kernel_warnings import finding_of
+from amdvi_lab.findings.policy import Suppression
+from amdvi_lab.findings.text import format_finding, summary_of
 from amdvi_lab.guests import linux_log
-from amdvi_lab.trace.causes import by_cause
-from amdvi_lab.trace.finding_text import format_finding, summary_of
-from amdvi_lab.trace.kernel_warnings import finding_of
-from amdvi_lab.trace.policy import Suppression
 
 CALLERS = """\
 Call Trace:

@@ -17,13 +17,16 @@ LAYERS = (
     {"machine"},
     {"guests"},
     {"trace"},
-    {"decode", "vm"},
+    {"findings"},
+    {"decode", "report", "vm"},
     {"hardware", "strategies"},
     {"bench"},
     {"cli", "pytest_plugin"},
     {"__main__"},
 )
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
+# For two names that the released manual shows: Trace.verdict() and trace.findings.by_cause
+EXCEPTIONS = {"trace/reader.py": {"findings"}, "trace/findings.py": {"findings"}}
 
 
 def imported_parts(source):
@@ -51,7 +54,7 @@ def test_no_import_goes_against_the_layers():
         part = name.parts[0].removesuffix(".py")
         assert part in DEPTH, f"{part} needs a place in LAYERS"
         wrong[str(name)] = against_the_layers(part, file.read_text())
-    assert {name: parts for name, parts in wrong.items() if parts} == {}
+    assert {name: parts for name, parts in wrong.items() if parts} == EXCEPTIONS
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from amdvi_lab.trace import Trace, TraceError, export, findings, report
+from amdvi_lab import report
+from amdvi_lab.findings.text import format_all
+from amdvi_lab.trace import Trace, TraceError, export
 from amdvi_lab.trace import show as words
 from lab import error_line, lab
 
@@ -62,7 +64,7 @@ def test_corruption_gives_a_result_or_one_clear_error(tmp_path, sample):
         try:
             trace = Trace(tmp_path / "trace")
             report.render(trace)
-            text = findings.format_all(trace.findings())
+            text = format_all(trace.findings())
             text += "".join(words.format_line(record, stacks=True) for record in trace)
             assert text.replace("\n", "").isprintable()
             with (tmp_path / "out").open("wb") as output:

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from amdvi_lab.findings.text import format_finding
 from amdvi_lab.trace import Selection, Trace, layout
-from amdvi_lab.trace.findings import format_finding
 from amdvi_lab.trace.layout import SIZE, Kind
 from amdvi_lab.trace_lock import hold
 from lab import lab

@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 import layouts as hw
-from amdvi_lab.trace.findings import format_finding
+from amdvi_lab.findings.text import format_finding
 from checked import EDIT, FREE_TABLE, GRACE
 from layouts import ADDRESS, ATS, EVERYTHING, IR, IW, MIB, PAGE, PRESENT, PS, RW, next_level
 from rig import DEVICE, DOMAIN, FREE_MEMORY, PASID, SECOND_DEVICE

@@ -54,7 +54,7 @@ def _tell_of_faults(trace: Path) -> None:
 
 
 def _tell_verdict(verdict: "Verdict", config: VmConfig) -> None:
-    from amdvi_lab.trace.findings import format_finding
+    from amdvi_lab.findings.text import format_finding
 
     for finding in (*verdict.warnings, *verdict.findings):
         tell(f"\n{format_finding(finding, full=config.full_findings)}\n\n")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""`amdvi-lab trace`. What its actions do is in amdvi_lab.trace.commands."""
+"""`amdvi-lab trace`. What its actions do is in trace_actions.py."""
 
 from argparse import Namespace
 from collections.abc import Callable
@@ -69,7 +69,7 @@ def add(commands: Commands) -> None:
 
 
 def _act(action: str, options: Namespace) -> int:
-    from amdvi_lab.trace import commands
+    from amdvi_lab.cli import trace_actions
 
     chosen = read_filters(options) if "kind" in options else Selection()
-    return int(getattr(commands, action)(options, chosen))
+    return int(getattr(trace_actions, action)(options, chosen))

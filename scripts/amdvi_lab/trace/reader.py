@@ -24,8 +24,8 @@ from amdvi_lab.trace.layout import SIZE, Kind, Mask, Rows
 from amdvi_lab.trace_lock import is_held
 
 if TYPE_CHECKING:
-    from amdvi_lab.trace.policy import Policy
-    from amdvi_lab.trace.verdict import Verdict
+    from amdvi_lab.findings.policy import Policy
+    from amdvi_lab.findings.trace_result import TraceResult
 
 FOLLOW_SECONDS = 0.05
 BOOKKEEPING = (Kind.END, Kind.PAYLOAD, Kind.STACK, Kind.REPEAT, Kind.COUNTER, Kind.SYMBOL, Kind.RUN)
@@ -180,19 +180,19 @@ class Trace:
 
     def findings(self) -> list[r.Finding]:
         """With their repeats folded in. Only `verdict` says whether none means a clean run."""
-        from amdvi_lab.trace.findings import fold
+        from amdvi_lab.trace.repeats import fold
 
         return fold(self)
 
     def warnings(self) -> list[r.Finding]:
         """The opt-in ones too. Iterating gives none of them."""
-        from amdvi_lab.trace.findings import fold_warnings
+        from amdvi_lab.trace.repeats import fold_warnings
 
         return fold_warnings(self, lambda _: True)
 
-    def verdict(self, policy: "Policy | None" = None) -> "Verdict":
+    def verdict(self, policy: "Policy | None" = None) -> "TraceResult":
         """On the whole run, whichever part of its trace this is."""
-        from amdvi_lab.trace.verdict import judge
+        from amdvi_lab.findings.trace_result import judge
 
         return judge(self, policy)
 

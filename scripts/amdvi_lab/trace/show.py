@@ -9,6 +9,7 @@ from amdvi_lab.text.units import counted, format_size
 from amdvi_lab.trace import records as r
 from amdvi_lab.trace.templates import fill, fill_all, literal
 
+LABEL_WIDTH = 11  # of the left column of a finding or a story
 FAULT_FLAGS = ("GN", "NX", "US", "I", "PR", "RW", "PE", "RZ", "TR")
 NOT_LOGGED = {
     r.LogResult.LOGGED: "",
@@ -42,6 +43,10 @@ REGISTERS = {
     0x2040: "GA head",
     0x2048: "GA tail",
 }
+
+
+def format_moment(time_ns: int, cpu: int | None = None) -> str:
+    return f"at {time_ns / 1e9:.6f} s" + ("" if cpu is None else f" on cpu{cpu}")
 
 
 def format_stack(stack: r.Stack) -> list[str]:

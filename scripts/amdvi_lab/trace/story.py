@@ -13,9 +13,9 @@ from amdvi_lab.text.escaping import printable
 from amdvi_lab.text.units import counted, format_duration, format_size
 from amdvi_lab.trace import layout, masks, show
 from amdvi_lab.trace import records as r
-from amdvi_lab.trace.finding_text import LABEL_WIDTH, format_moment
 from amdvi_lab.trace.layout import SIZE, Kind, Mask, Rows
 from amdvi_lab.trace.reader import Trace
+from amdvi_lab.trace.show import LABEL_WIDTH, format_moment
 
 MAX_STORIES = 100
 PAGE_SHIFT = 12

@@ -13,8 +13,8 @@ from amdvi_lab.vm.checker import Checker
 from amdvi_lab.vm.config import VmConfig
 
 if TYPE_CHECKING:
+    from amdvi_lab.findings.policy import Sorted
     from amdvi_lab.trace import Finding
-    from amdvi_lab.trace.policy import Sorted
     from amdvi_lab.vm.verdict import Verdict
 
 
@@ -27,7 +27,7 @@ class Checks:
     _reports_taken: int = 0
 
     def kernel_findings(self, start: int = 0) -> list["Finding"]:
-        from amdvi_lab.trace.kernel_warnings import finding_of
+        from amdvi_lab.findings.kernel_warnings import finding_of
 
         return [*map(finding_of, self.kernel_reports()[start:])]
 
@@ -65,8 +65,8 @@ class Checks:
         return run_facts.encode(facts, self.kernel_findings(), time_ns)
 
     def verdict(self) -> "Verdict":
+        from amdvi_lab.findings.result import Result
         from amdvi_lab.trace.counters import active_devices, totals
-        from amdvi_lab.trace.result import Result
         from amdvi_lab.vm.verdict import Verdict
 
         policy = self.config.policy

@@ -39,7 +39,7 @@ from amdvi_lab.vm.options import (
 )
 
 if TYPE_CHECKING:
-    from amdvi_lab.trace.policy import Policy
+    from amdvi_lab.findings.policy import Policy
 
 __all__ = ["CPU", "VmConfig", "cabled_ports"]
 
@@ -358,7 +358,7 @@ class VmConfig:
     @cached_property
     def policy(self) -> "Policy":
         """Its file is read once, since that may be a pipe."""
-        from amdvi_lab.trace.policy import Policy
+        from amdvi_lab.findings.policy import Policy
 
         return Policy.of(self.fail_on, self.warn, self.suppressions, self.allow_unchecked)
 

@@ -3,8 +3,8 @@
 
 from dataclasses import dataclass
 
+from amdvi_lab.findings.result import Result
 from amdvi_lab.text.units import counted
-from amdvi_lab.trace.result import Result
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,10 +19,10 @@ from amdvi_lab.bench.plots import Bars, Plot
 from amdvi_lab.bench.rows import Row, select
 from amdvi_lab.build.recipe import derived
 from amdvi_lab.errors import UsageError
+from amdvi_lab.findings import text
 from amdvi_lab.guests import kinds
 from amdvi_lab.paths import write_if_changed
 from amdvi_lab.text.messages import say
-from amdvi_lab.trace import findings
 
 __all__ = ["measure", "plots", "tables"]
 
@@ -43,7 +43,7 @@ def choose(mutants: Sequence[Mutant], patterns: Sequence[str]) -> list[Mutant]:
 def _folder_of_outcomes(image: Path) -> Path:
     """One for each model, kernel, load, list of promises and way of showing findings."""
     built = [image, build.artifact("qemu"), build.artifact("initrd")]
-    code = [Path(str(module.__file__)).read_text() for module in (load, trial, kinds, findings)]
+    code = [Path(str(module.__file__)).read_text() for module in (load, trial, kinds, text)]
     return derived("mutant-outcomes", repr((built, code)).encode(), lambda _: None)
 
 

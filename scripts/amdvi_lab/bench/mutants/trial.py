@@ -11,11 +11,11 @@ from amdvi_lab.bench.mutants.generator import Mutant
 from amdvi_lab.bench.mutants.load import BOOT, RIGS, Rig
 from amdvi_lab.bench.rows import Row
 from amdvi_lab.errors import LabError, LostVm, TimedOut
+from amdvi_lab.findings.causes import by_cause
+from amdvi_lab.findings.text import format_finding, summary_of
 from amdvi_lab.guests.symbols import Symbols
 from amdvi_lab.text.messages import indented_tail, say
 from amdvi_lab.trace import Finding
-from amdvi_lab.trace.finding_text import summary_of
-from amdvi_lab.trace.findings import by_cause, format_finding
 from amdvi_lab.vm import Vm
 
 PARAMETERS = "/sys/module/mutants/parameters"

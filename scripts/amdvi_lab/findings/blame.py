@@ -2,9 +2,9 @@
 """Which frames of a finding's stacks tell the most, and which function is to blame."""
 
 from amdvi_lab import rules
+from amdvi_lab.findings.kernel_warnings import report_in
 from amdvi_lab.guests.entries import device_drivers_place, entries_of
 from amdvi_lab.guests.stacks import Frame, Stack, kind_of, without_interrupted
-from amdvi_lab.trace.kernel_warnings import report_in
 from amdvi_lab.trace.records import Finding, Moment
 
 # How far above the IOMMU layer two stacks may join, and still be of one operation

@@ -9,9 +9,9 @@ owed both flushes. Here those that blame the same code are joined too.
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
+from amdvi_lab.findings import blame
 from amdvi_lab.guests.entries import device_drivers_place
 from amdvi_lab.guests.stacks import Frame
-from amdvi_lab.trace import blame
 from amdvi_lab.trace.records import Finding, Moment
 
 STRAY_FRAMES = 2

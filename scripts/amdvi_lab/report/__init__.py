@@ -13,13 +13,14 @@ from string import Template
 
 import numpy as np
 
+from amdvi_lab.findings.text import format_finding
+from amdvi_lab.findings.trace_result import TraceResult
 from amdvi_lab.text.tables import Table
-from amdvi_lab.trace import findings, masks, show, stats, tables
+from amdvi_lab.trace import masks, show, stats, tables
 from amdvi_lab.trace import records as r
 from amdvi_lab.trace.layout import SIZE
 from amdvi_lab.trace.reader import Trace
 from amdvi_lab.trace.story import Stories, Story, format_story, moral, stories
-from amdvi_lab.trace.verdict import Verdict
 
 LANES = ("mapping", "translation", "page-request", "invalidation", "fault", "marker", "finding")
 MAPPING_LANES = {r.Action.MAP: "map", r.Action.UNMAP: "unmap"}
@@ -76,9 +77,7 @@ def _table(table: Table) -> str:
 
 
 def _finding(finding: r.Finding, is_open: bool) -> str:
-    short, full = (
-        findings.format_finding(finding, full=full).partition("\n")[2] for full in (False, True)
-    )
+    short, full = (format_finding(finding, full=full).partition("\n")[2] for full in (False, True))
     title = f"Warning: {finding.title}" if finding.warning else finding.title
     more = f"<details><summary>In full</summary><pre>{escape(full)}</pre></details>"
     count = f" ({finding.count} times)" if finding.count > 1 else ""
@@ -104,7 +103,7 @@ def _faults(faults: Stories) -> str:
     return "".join(parts)
 
 
-def render(trace: Trace, verdict: Verdict | None = None) -> str:
+def render(trace: Trace, verdict: TraceResult | None = None) -> str:
     """Of a damaged trace, it shows what comes before the damage."""
     verdict = verdict or trace.verdict()
     if verdict.damaged_at is None:

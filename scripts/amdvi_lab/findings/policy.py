@@ -6,16 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from amdvi_lab import rules
 from amdvi_lab.errors import UsageError
+from amdvi_lab.findings import blame
 from amdvi_lab.text.units import format_size
-from amdvi_lab.trace import blame, findings
+from amdvi_lab.trace import repeats
+from amdvi_lab.trace.reader import Trace
 from amdvi_lab.trace.records import Finding
-
-if TYPE_CHECKING:
-    from amdvi_lab.trace.reader import Trace
 
 ALL = "all"
 MAX_FILE_SIZE = 1 << 20
@@ -30,7 +29,7 @@ class Suppression:
     function: str
 
     def matches(self, finding: Finding) -> bool:
-        if finding.rule in findings.UNKNOWN_RULES or not fnmatchcase(finding.rule, self.rule):
+        if finding.rule in repeats.UNKNOWN_RULES or not fnmatchcase(finding.rule, self.rule):
             return False
         names = {frame.function for frame in blame.implicated(finding)}
         # A compiler's copy of a function has a suffix, such as ".isra.0".
@@ -124,6 +123,6 @@ class Policy:
                 result.findings.append(replace(finding, warning=False))
         return result
 
-    def findings_in(self, trace: "Trace") -> list[Finding]:
+    def findings_in(self, trace: Trace) -> list[Finding]:
         """With the warnings, but for the opt-in ones that nobody has asked for."""
-        return [*findings.fold(trace), *findings.fold_warnings(trace, self._opts_in)]
+        return [*repeats.fold(trace), *repeats.fold_warnings(trace, self._opts_in)]

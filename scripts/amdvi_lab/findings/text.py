@@ -2,19 +2,21 @@
 """A finding, laid out as a sanitizer would: its cause, its harm, and a line that sums it up."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from amdvi_lab.findings import blame
+from amdvi_lab.findings.causes import by_cause
+from amdvi_lab.findings.kernel_warnings import report_in
 from amdvi_lab.selection import format_device
 from amdvi_lab.text.escaping import printable
-from amdvi_lab.text.units import format_duration
-from amdvi_lab.trace import blame, show
+from amdvi_lab.text.units import counted, format_duration
 from amdvi_lab.trace import records as r
-from amdvi_lab.trace.kernel_warnings import report_in
+from amdvi_lab.trace import show
+from amdvi_lab.trace.show import LABEL_WIDTH, format_moment
 
 MAX_LINES = 25
-LABEL_WIDTH = 11
 WIDTH, TRAIL_LINES = 106, 4
 # From here up, a number that we know nothing about is printed in hexadecimal.
 LEAST_ADDRESS = 0x1000
@@ -47,10 +49,6 @@ Lines = Iterator[str | Frames]
 
 def _frames(stack: r.Stack, share: int, promised_by: int | None = None) -> Frames:
     return Frames(stack, blame.telling_order(stack, promised_by, of_command=False), share)
-
-
-def format_moment(time_ns: int, cpu: int | None = None) -> str:
-    return f"at {time_ns / 1e9:.6f} s" + ("" if cpu is None else f" on cpu{cpu}")
 
 
 def _field(label: str, *lines: str | None) -> Iterator[str]:
@@ -219,3 +217,14 @@ def format_finding(finding: r.Finding, *, full: bool = False) -> str:
     if len(lines) > MAX_LINES and not full:
         lines[MAX_LINES - 2 : -1] = ["  ... and more, which --full-findings shows"]
     return "\n".join(lines)
+
+
+def summary(findings: Sequence[r.Finding]) -> str:
+    total = sum(finding.count for finding in findings)
+    repeats = f", {total} with repeats" if total > len(findings) else ""
+    return f"{counted(len(findings), 'finding')}{repeats}" if findings else "no findings"
+
+
+def format_all(findings: Sequence[r.Finding], *, full: bool = False) -> str:
+    bugs = by_cause(findings)
+    return "\n\n".join([*(format_finding(bug, full=full) for bug in bugs), summary(bugs)])

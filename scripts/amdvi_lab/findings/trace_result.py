@@ -8,16 +8,16 @@ finding. A filter chooses which findings are shown, and has no say in the result
 from dataclasses import dataclass, field
 
 from amdvi_lab.errors import LabError
+from amdvi_lab.findings.policy import Policy
+from amdvi_lab.findings.result import Result
+from amdvi_lab.findings.text import format_finding
 from amdvi_lab.selection import Selection
 from amdvi_lab.text.escaping import printable
 from amdvi_lab.text.units import counted
 from amdvi_lab.trace import run_facts
 from amdvi_lab.trace.file import TraceError
-from amdvi_lab.trace.finding_text import format_finding
-from amdvi_lab.trace.policy import Policy
 from amdvi_lab.trace.reader import Trace
 from amdvi_lab.trace.records import Finding
-from amdvi_lab.trace.result import Result
 from amdvi_lab.trace_lock import is_held
 
 
@@ -26,7 +26,7 @@ def _total(found: list[Finding]) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict(Result):
+class TraceResult(Result):
     # What the filter leaves of the findings and the warnings
     shown: list[Finding] = field(default_factory=list)
     warnings_shown: list[Finding] = field(default_factory=list)
@@ -103,9 +103,9 @@ class _Reading:
         return damaged_at, facts
 
 
-def judge(trace: Trace, policy: Policy | None = None) -> Verdict:
+def judge(trace: Trace, policy: Policy | None = None) -> TraceResult:
     if not trace.header.check:
-        return Verdict(
+        return TraceResult(
             unchecked=["the whole run, which was recorded without --check"],
             damaged_at=trace.file.first_damage(trace.file.end()),
             was_checked=False,
@@ -124,6 +124,6 @@ def judge(trace: Trace, policy: Policy | None = None) -> Verdict:
 
     whole = Result.of(reading.found, reading.unchecked, policy)
     shown = Result.of(reading.selected, (), policy)
-    return Verdict(
+    return TraceResult(
         **vars(whole), shown=shown.findings, warnings_shown=shown.warnings, damaged_at=damaged_at
     )

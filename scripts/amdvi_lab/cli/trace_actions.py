@@ -12,6 +12,9 @@ from typing import BinaryIO
 
 from amdvi_lab import output
 from amdvi_lab.errors import UsageError
+from amdvi_lab.findings.policy import Policy
+from amdvi_lab.findings.text import summary_of
+from amdvi_lab.report import render
 from amdvi_lab.selection import Selection
 from amdvi_lab.text.messages import say
 from amdvi_lab.text.progress import Progress
@@ -20,11 +23,8 @@ from amdvi_lab.trace import replay as replaying
 from amdvi_lab.trace import tables
 from amdvi_lab.trace.export import FORMAT, WRITERS, row
 from amdvi_lab.trace.file import TraceError
-from amdvi_lab.trace.finding_text import summary_of
-from amdvi_lab.trace.policy import Policy
 from amdvi_lab.trace.reader import Trace, wait_for_run
 from amdvi_lab.trace.records import Finding
-from amdvi_lab.trace.report import render
 from amdvi_lab.trace.show import format_lines
 from amdvi_lab.trace.stats import measure
 from amdvi_lab.trace.story import format_story, stories

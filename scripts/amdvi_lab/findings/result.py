@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from amdvi_lab.errors import FINDINGS_STATUS, INCONCLUSIVE_STATUS
+from amdvi_lab.findings.causes import by_cause, without_causes_of
+from amdvi_lab.findings.policy import Policy
+from amdvi_lab.findings.text import summary
 from amdvi_lab.text.units import counted
-from amdvi_lab.trace.causes import by_cause, without_causes_of
-from amdvi_lab.trace.findings import summary
-from amdvi_lab.trace.policy import Policy
 from amdvi_lab.trace.records import Finding
 
 HOW_TO_ACCEPT = "to accept that, add --allow-unchecked"
