@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import planted
 from amdvi_lab.bench.mutants.load import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
 from amdvi_lab.findings.text import format_all, format_finding
 from amdvi_lab.trace import Action, Opcode
@@ -18,79 +19,75 @@ from mixed_load import MODES
 SWITCH = "/sys/module/amd_iommu/parameters/planted_bug"
 READ_A_BLOCK = "dd if=/dev/nvme0n1 of=/dev/null bs=4K count=1 iflag=direct"
 
-# The options and workload; then the title, the guilty function, and whose stack must have it.
+# The options and workload; then the title, and which stack must have the function with the bug.
 PLANTED = {
     "no-flush": (
         {},
         "morsel-demo",
-        ("stale translation used", "amd_iommu_unmap_shared_table", "edit"),
+        ("stale translation used", "edit"),
     ),
     "narrow-range": (
         {},
         "morsel-selftest unmap_stops_dma",
-        ("stale translation used", "amd_iommu_iotlb_sync", "command"),
+        ("stale translation used", "command"),
     ),
     "no-pde": (
         {},
         "morsel-demo",
-        ("stale directory entry used", "domain_flush_pages_v1", "command"),
+        ("stale directory entry used", "command"),
     ),
     "no-dte-flush": (
         {},
         "morsel-selftest address_space_grows_under_a_busy_device",
-        ("stale device table entry used", "amd_iommu_update_and_flush_device_table", "judged"),
+        ("stale device table entry used", "judged"),
     ),
     "no-wait": (
         {"properties": ["command-delay-ns=20000"], "icount": True},
         "morsel-demo",
-        ("stale translation left cached", "amd_iommu_domain_flush_pages", "command"),
+        ("stale translation left cached", "command"),
     ),
     "wrong-pasid": (
         {"append": "amd_iommu=pgtbl_v2"},
         READ_A_BLOCK,
-        ("stale translation left cached", "domain_flush_pages_v2", "command"),
+        ("stale translation left cached", "command"),
     ),
     "no-ats-flush": (
         {},
         "morsel-selftest unmap_stops_a_device_with_its_own_cache",
-        ("stale device translation used", "__domain_flush_pages", "command"),
+        ("stale device translation used", "command"),
     ),
     "early-free": (
         {},
         "morsel-selftest --guest-tables huge_page_replaces_an_empty_table",
-        ("stale guest directory entry left cached", "v2_alloc_pte", "judged"),
+        ("stale guest directory entry left cached", "judged"),
     ),
 }
 
-# With the markers off. The options and workload; then the rule, and a function that is shown.
+# With the markers off. The options and workload, and the rule that is broken.
 UNMAP = "morsel-selftest unmap_stops_dma"
 UNDONE_FIXES = {
-    "early-free": ({}, PLANTED["early-free"][1], "stale-entry", "v2_alloc_pte"),
-    "no-alias-flush": (
-        {"devices": BEHIND_A_BRIDGE},
-        MOVE_INTERRUPTS,
-        "stale-use",
-        "iommu_flush_irt_and_complete",
-    ),
-    "wrong-size": ({}, READ_A_BLOCK.replace("4K", "64K"), "stale-entry", "amd_iommu_iotlb_sync"),
-    "no-gather": ({"properties": ["npcache=on"]}, UNMAP, "stale-use", "amd_iommu_unmap_pages"),
-    "no-wait": ({}, UNMAP, "missing-wait", "amd_iommu_domain_flush_pages"),
-    "no-attach-wait": ({}, UNMAP, "missing-wait", "dev_update_dte"),
-    "no-growth-wait": (
-        {},
-        PLANTED["no-dte-flush"][1],
-        "missing-wait",
-        "amd_iommu_update_and_flush_device_table",
-    ),
-    "unordered-waits": ({"fail_on": ["wait-order"]}, UNMAP, "wait-order", "iommu_completion_wait"),
+    "early-free": ({}, PLANTED["early-free"][1], "stale-entry"),
+    "no-alias-flush": ({"devices": BEHIND_A_BRIDGE}, MOVE_INTERRUPTS, "stale-use"),
+    "wrong-size": ({}, READ_A_BLOCK.replace("4K", "64K"), "stale-entry"),
+    "no-gather": ({"properties": ["npcache=on"]}, UNMAP, "stale-use"),
+    "no-wait": ({}, UNMAP, "missing-wait"),
+    "no-attach-wait": ({}, UNMAP, "missing-wait"),
+    "no-growth-wait": ({}, PLANTED["no-dte-flush"][1], "missing-wait"),
+    "unordered-waits": ({"fail_on": ["wait-order"]}, UNMAP, "wait-order"),
     "shared-domain-id": (
         {"devices": ["dma-probe"]},
         "morsel-selftest --guest-tables group_added_late_sees_the_morsel 1",
         "shared-domain-id",
-        "attach_device",
     ),
-    "no-irt-flush": ({}, MOVE_INTERRUPTS, "stale-use", "modify_irte_ga"),
-    "torn-irte": ({}, MOVE_INTERRUPTS, "torn-entry", "__modify_irte_ga"),
+    "no-irt-flush": ({}, MOVE_INTERRUPTS, "stale-use"),
+    "torn-irte": ({}, MOVE_INTERRUPTS, "torn-entry"),
+}
+# A finding shows the function that has the bug. These bugs are in helpers that have returned by
+# then, so it shows a function that uses the helper's result: the one that has this other bug.
+SHOWN_IN_PLACE_OF = {
+    "no-alias-flush": "no-irt-flush",
+    "wrong-size": "narrow-range",
+    "shared-domain-id": "no-attach-wait",
 }
 
 pytestmark = pytest.mark.kernel_warning("IO_PAGE_FAULT", "callbacks suppressed")
@@ -98,7 +95,8 @@ pytestmark = pytest.mark.kernel_warning("IO_PAGE_FAULT", "callbacks suppressed")
 
 @pytest.mark.parametrize("bug", PLANTED)
 def test_planted_bug_is_traced_to_its_function(boot, bug):
-    options, workload, (title, function, part) = PLANTED[bug]
+    options, workload, (title, part) = PLANTED[bug]
+    function = planted.function_with(bug)
     vm = boot(**options)
     vm.shell(workload)
     assert vm.take_findings() == []
@@ -113,7 +111,8 @@ def test_planted_bug_is_traced_to_its_function(boot, bug):
 
 @pytest.mark.parametrize("bug", UNDONE_FIXES)
 def test_real_bug_is_found_with_no_help(bug):
-    options, workload, rule, function = UNDONE_FIXES[bug]
+    options, workload, rule = UNDONE_FIXES[bug]
+    function = planted.function_with(SHOWN_IN_PLACE_OF.get(bug, bug))
     config = VmConfig(check=True, append="iommu.strict=1 amd_iommu.markers=off", **options)
     with Vm(config) as vm:
         vm.run("sh", "-c", f"echo {bug} >{SWITCH}; {workload}", check=False)
@@ -153,7 +152,10 @@ def test_dropped_flush_is_found_when_lazy_mode_frees_the_iova(boot):
     vm.inject("drop:1")
     vm.shell(READ_A_BLOCK)
     (finding,) = vm.take_findings()
-    assert (finding.verdict, finding.judged.stack[0].function) == ("revoked", "fq_ring_free_locked")
+    assert (finding.verdict, finding.judged.stack[0].file) == (
+        "revoked",
+        "drivers/iommu/dma-iommu.c",
+    )
     assert finding.judged.time_ns - finding.edit.time_ns >= 5_000_000
 
 
@@ -166,7 +168,7 @@ def test_this_unmap_sent_one_invalidation_that_covers_it(vm):
     (flush,) = part.invalidations(Opcode.INVALIDATE_IOMMU_PAGES)
     assert sum(unmap.size for unmap in unmaps) == 16 * 4096
     assert all(flush.covers(unmap.address, unmap.size) for unmap in unmaps)
-    assert "vfio_sync_unpin" in [frame.function for frame in flush.stack]
+    assert "drivers/vfio/vfio_iommu_type1.c" in [frame.file for frame in flush.stack]
     assert (part.faults(), len(trace.faults())) == ([], 16)
 
 

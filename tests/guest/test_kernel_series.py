@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import planted
 from amdvi_lab.build import kernel, kselftests, parts
 from amdvi_lab.build.job import Job, parallelism
 from amdvi_lab.build.tree import PATCHED_FILE
@@ -157,7 +158,8 @@ def test_markers_find_a_planted_bug_in_a_kernel_without_morsels(boot):
     vm.shell(f"echo narrow-range >/sys/module/amd_iommu/parameters/planted_bug; {read}")
     findings = vm.take_findings()
     assert {finding.verdict for finding in findings} == {"revoked"}
-    assert "amd_iommu_iotlb_sync" in [frame.function for frame in findings[0].command.stack]
+    functions = [frame.function for frame in findings[0].command.stack]
+    assert planted.function_with("narrow-range") in functions
 
 
 def test_sparse_is_quiet_on_our_files():

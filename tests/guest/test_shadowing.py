@@ -77,7 +77,7 @@ def test_checker_finds_the_lost_invalidation_of_a_page_that_it_never_saw_used(bo
     next(script)
     (finding,) = vm.take_findings()
     assert finding.title == "stale translation not invalidated"
-    assert "vfio_unmap_unpin" in [frame.function for frame in finding.edit.stack]
+    assert "drivers/vfio/vfio_iommu_type1.c" in [frame.file for frame in finding.edit.stack]
 
 
 def test_under_the_direct_map_it_has_all_of_ram(boot):

@@ -16,8 +16,9 @@ from lab import LAB, error_line, lab
 FAULTS = pytest.mark.kernel_warning("IO_PAGE_FAULT", "callbacks suppressed")
 
 
-def functions(record):
-    return [frame.function for frame in record.stack]
+def places(record):
+    """The functions and the files of its stack."""
+    return {name for frame in record.stack for name in (frame.function, frame.file)}
 
 
 @pytest.fixture(scope="module")
@@ -58,22 +59,22 @@ def test_trace_of_the_release_has_stories_too():
 
 @FAULTS
 @pytest.mark.parametrize(
-    ("append", "option", "ioctl"),
+    ("append", "option", "file"),
     [
-        ("", "--approach=1", "vfio_iommu_type1_ioctl"),
-        ("", "--iommufd", "iommufd_fops_ioctl"),
-        ("amd_iommu.markers=off", "--approach=1", "vfio_iommu_type1_ioctl"),
+        ("", "--approach=1", "drivers/vfio/vfio_iommu_type1.c"),
+        ("", "--iommufd", "drivers/iommu/iommufd/main.c"),
+        ("amd_iommu.markers=off", "--approach=1", "drivers/vfio/vfio_iommu_type1.c"),
     ],
     ids=["vfio", "iommufd", "from-stores"],
 )
-def test_story_goes_on_into_the_program(boot, append, option, ioctl):
+def test_story_goes_on_into_the_program(boot, append, option, file):
     vm = boot(append=append)
     with vm.recording() as trace:
         vm.run("morsel-selftest", option, "unmap_stops_dma")
     (story,) = stories(trace).told
     assert (story.faults, story.mapped.rights) == (16, "read write"), format_story(story)
-    assert {ioctl, "map_pages", "main"} <= set(functions(story.mapped)), format_story(story)
-    assert {ioctl, "check_unmap_stops_dma"} <= set(functions(story.unmapped)), format_story(story)
+    assert {file, "map_pages", "main"} <= places(story.mapped), format_story(story)
+    assert {file, "check_unmap_stops_dma"} <= places(story.unmapped), format_story(story)
     assert story.unmapped.time_ns <= story.flush.time_ns <= story.fault.time_ns
     assert story.flush.covers(story.address)
 

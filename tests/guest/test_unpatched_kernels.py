@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The checker on Debian's kernels, which have no markers and no vmlinux, and do have KASLR."""
 
+import re
+from bisect import bisect
+
 import pytest
 
 from amdvi_lab.bench.mutants.load import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
@@ -25,14 +28,30 @@ IMPATIENT = "nvme_core.admin_timeout=1 nvme_core.io_timeout=1"
 pytestmark = pytest.mark.kernel_warning(".")
 
 
+def boot_with_moved_text(boot, **options):
+    """About one boot in 500 leaves the kernel at the address that it was linked for."""
+    for _ in range(3):
+        vm = boot(cold=True, **options)
+        if vm.shell("grep ' _text$' /proc/kallsyms") != "ffffffff81000000 T _text\n":
+            return vm
+    pytest.fail("KASLR has not moved the kernel in three boots")
+
+
 def test_dropped_flush_gives_one_finding_with_names(boot):
-    vm = boot(kernel=NEWEST, append="iommu.strict=1")
-    assert vm.shell("grep ' _text$' /proc/kallsyms") != "ffffffff81000000 T _text\n"
+    """This kernel's names change with each release, so its own kallsyms say which are right."""
+    vm = boot_with_moved_text(boot, kernel=NEWEST, append="iommu.strict=1")
     vm.inject("drop:1")
     vm.shell("dd if=/dev/nvme0n1 of=/dev/null bs=64K count=1 iflag=direct")
     (finding,) = by_cause(vm.take_findings())
-    text = format_finding(finding)
-    assert ("__iommu_unmap\n" in text, "nvme_unmap_data [nvme]" in text) == (True, True), text
+
+    lines = map(str.split, vm.get("/proc/kallsyms").decode().splitlines())
+    symbols = sorted((int(address, 16), name) for address, _, name, *_ in lines)
+    stack, text = finding.edit.stack, format_finding(finding)
+    for frame in stack:
+        start, _ = symbols[bisect(symbols, (frame.address,)) - 1]
+        names = {name.partition(".")[0] for address, name in symbols if address == start}
+        assert frame.function.partition(".")[0] in names, text
+    assert (len(stack) > 3, " [nvme]\n" in text) == (True, True), text
 
 
 @pytest.mark.long
@@ -40,12 +59,14 @@ def test_dropped_flush_gives_one_finding_with_names(boot):
 def test_every_flush_spoiled_from_the_command_line(fault):
     options = "--kernel", NEWEST, "--check", "--append=iommu.strict=1", f"--inject={fault}"
     result = lab("run", *options, "--", *READ.split(), timeout=600)
-    assert (result.returncode, b"amd_iommu_iotlb_sync\n" in result.stderr) == (123, True)
+    assert result.returncode == 123
+    assert re.search(rb"#\d+ +\w*iommu\w*\n", result.stderr), result.stderr.decode()
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("suite", ["bookworm", "trixie"])
 def test_early_free_of_a_guest_table(boot, suite):
+    """A real bug, as in the next test. Take a suite off the list once Debian has the fix."""
     append = "amd_iommu=pgtbl_v2 iommu.strict=1"
     vm = boot(kernel=f"debian:{suite}", append=append, devices=["virtio-blk"])
     assert vm.take_findings() == []

@@ -133,7 +133,9 @@ def test_linux_has_mutants_of_every_kind_in_every_part(linux):
         assert any(part in mutant.file for mutant in linux), part
 
 
+@pytest.mark.long
 def test_each_explanation_is_of_one_mutant_that_exists(linux):
+    """Not in CI: a mutant is named after functions that a point release may rename."""
     groups = [g for kind in tomllib.loads(score.SURVIVORS.read_text()).values() for g in kind]
     listed = [name for group in groups for name in group["mutants"]]
     assert sorted(listed) == sorted(score.read_explanations())
@@ -143,8 +145,9 @@ def test_each_explanation_is_of_one_mutant_that_exists(linux):
 def test_order_is_fixed_and_a_filter_keeps_it(linux):
     everything = choose(linux, [])
     assert everything == choose(linux[::-1], []) != linux
-    wanted = [m for m in everything if m.operator == "late" or m.function == "update_gcr3"]
-    assert choose(linux, ["*/late", "update_gcr3/*"]) == wanted
+    function = linux[0].function
+    wanted = [m for m in everything if m.operator == "late" or m.function == function]
+    assert choose(linux, ["*/late", f"{function}/*"]) == wanted
     with pytest.raises(UsageError, match="matches 'nonesuch'"):
         choose(linux, ["*", "nonesuch"])
 

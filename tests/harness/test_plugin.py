@@ -51,7 +51,7 @@ def test_warning_panic_or_finding_fails_only_the_test_that_caused_it(tmp_path):
     assert "Kernel panic" in (kept["test_panics"] / "console.txt").read_text()
     trace = kept["test_misses_a_flush"] / "run.trace"
     assert f"kept: {trace}" in report
-    assert b"nvme_unmap_data drivers/nvme/host/pci.c:" in lab("trace", "check", trace).stdout
+    assert b" drivers/nvme/host/pci.c:" in lab("trace", "check", trace).stdout
 
 
 NEIGHBOURS = """

@@ -3,6 +3,7 @@
 
 import re
 
+import planted
 from lab import lab
 
 READ = "dd if=/dev/nvme0n1 of=/dev/null bs=64K count=1 iflag=direct 2>/dev/null"
@@ -24,7 +25,8 @@ def test_findings_give_123_live_and_from_the_trace(tmp_path):
     live = lab("run", *options, "morsel-demo")
     assert (live.returncode, live.stdout.count(b"\nok ")) == (123, 4)
     assert re.search(rb"#\d+ +\w+ drivers/iommu/amd/shared_table.c:\d+\n", live.stderr)
-    assert re.search(rb"(?s)then ran: .*domain_flush_pages_v1.*its PDE bit is clear", live.stderr)
+    flush = planted.function_with("no-pde")
+    assert re.search(rf"(?s)then ran: .*{flush}.*its PDE bit is clear", live.stderr.decode())
 
     later = lab("trace", "check", tmp_path / "trace")
     assert (later.returncode, later.stderr) == (123, b"")
