@@ -233,8 +233,27 @@ def test_device_in_user_space_may_fault(vm):
 
 
 def is_of_virtio_scsis_events(finding):
-    """A bug of Linux's, which docs/sanitizer.md has."""
-    return any("virtscsi_kick_event" in str(frame) for stack in finding.stacks for frame in stack)
+    """A bug of Linux's, described in docs/sanitizer.md. No test needs it to stay unfixed."""
+    is_in_driver = any(re.match("virtscsi_.*event", name) for name in functions_of(finding))
+    return is_in_driver and finding.rule == "dma-freed-memory"
+
+
+def test_igb_and_virtio_carry_data_and_unbind_with_no_finding(boot):
+    devices = ["igb", "virtio-net", "virtio-blk,size=8M"]
+    vm = boot(check_dma=True, devices=devices, load=["igb"], append=MODES["strict"])
+    vm.shell(CONNECT_PORTS)
+    before = vm.counters()["requests"]
+    vm.run("dma-load", "stream", "2", "1", "16", "16K")
+    vm.shell(
+        """
+        head -c 1m /dev/urandom >/tmp/data
+        dd if=/tmp/data of=/dev/vda bs=64K oflag=direct
+        dd if=/dev/vda bs=64K count=16 iflag=direct | cmp - /tmp/data
+        """
+    )
+    assert vm.counters()["requests"] - before > 512, "the data did not pass the IOMMU"
+    vm.shell(mixed_load.REBIND)
+    assert vm.take_findings() == []
 
 
 @long
@@ -254,11 +273,10 @@ def is_of_virtio_scsis_events(finding):
 def test_linuxs_own_drivers(boot, kernel, mode, cards):
     vm = boot(kernel=kernel, check_dma=True, append=MODES[mode], **mixed_load.machine(cards))
     mixed_load.one_round(vm)
-    found = vm.take_findings()
-    others = [finding for finding in found if not is_of_virtio_scsis_events(finding)]
-    assert (others, bool(found)) == ([], True), format_all(others)
+    others = [finding for finding in vm.take_findings() if not is_of_virtio_scsis_events(finding)]
+    assert others == [], format_all(others)
     late = {warning.title for warning in vm.take_warnings() if warning.rule == "dma-late-unmap"}
-    assert bool(late) == ("igb" in cards)
+    assert "igb" in cards or not late, "only igb is known to free a packet before its unmap"
 
 
 @long
