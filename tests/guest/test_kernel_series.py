@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 import planted
-from amdvi_lab.build import kernel, kselftests, parts
+import unpatched
+from amdvi_lab.build import kconfig, kernel, kselftests, own, parts
 from amdvi_lab.build.job import Job, parallelism
 from amdvi_lab.build.tree import PATCHED_FILE
 from amdvi_lab.paths import locked
@@ -31,7 +32,7 @@ SELFTESTS = {
     "uffd-unit-tests": "./uffd-unit-tests",
 }
 # TAP's lines, and the words of the programs that predate it
-VERDICT = re.compile(r"(?m)^(?:not )?ok \d+.*|^Testing .*|^.*(?:OK|Fail|Skip)\b.*|^.*PASSED.*")
+RESULT = re.compile(r"(?m)^(?:not )?ok \d+.*|^Testing .*|^.*(?:OK|Fail|Skip)\b.*|^.*PASSED.*")
 
 # Every set of parts that `choose` can give
 CHOICES = sorted(
@@ -49,6 +50,8 @@ USER_OF = {
 }
 SMALL_TREE = kernel.tree_with(["planted"], variant="small")
 WITHOUT_MORSELS = kernel.Variant("small-kernel", SMALL_TREE, ("small", *parts.configs(["planted"])))
+# With every patch, and none of our options
+SWITCHED_OFF = kernel.Variant("small-off-kernel", replace(kernel.TREE, variant="off"), ("small",))
 
 
 @pytest.mark.parametrize("names", CHOICES, ids="+".join)
@@ -92,6 +95,11 @@ def sources_for(patch, overlay):
     return sorted(name for name in sources if name.endswith(".c"))
 
 
+def without_debug_info(*configs):
+    """For objects that are compiled and never run"""
+    return re.sub(r"(?m)^CONFIG_DEBUG_INFO.*\n", "", kernel.fragment(*configs))
+
+
 def symbols(objects, *options):
     listing = subprocess.check_output(
         ["nm", "--format=just-symbols", *options, *objects], text=True
@@ -107,8 +115,7 @@ def test_each_patch_compiles_and_uses_nothing_from_a_later_one(tmp_path):
     steps = [
         (part, patch) for part in parts.PARTS for patch in sorted(part.patches.glob("*.patch"))
     ]
-    # Debug information would only take time.
-    wishes = re.sub(r"(?m)^CONFIG_DEBUG_INFO.*\n", "", kernel.fragment(*kernel.USUAL))
+    config = without_debug_info(*kernel.USUAL)
     overlay, compiled, unresolved = {}, set(), {}
     tree = replace(SMALL_TREE, patch_directory=applied, parts=(), overlay=lambda: overlay)
 
@@ -121,7 +128,7 @@ def test_each_patch_compiles_and_uses_nothing_from_a_later_one(tmp_path):
             make = ["make", "-C", str(source), f"O={build}", f"-j{parallelism()}"]
             touched = PATCHED_FILE.findall(patch.read_text())
             if not number or any(Path(name).name == "Kconfig" for name in touched):
-                dropped = kernel.configure(job, make, source, build, wishes)
+                dropped = kernel.configure(job, make, source, build, config)
 
             objects = [Path(name).with_suffix(".o") for name in sources_for(patch, overlay)]
             assert objects, f"{patch.name} gives nothing to compile"
@@ -185,26 +192,47 @@ def test_sparse_is_quiet_on_our_files():
 
 @pytest.mark.long
 def test_kernel_works_with_morsels_switched_off(boot, nvme_round_trip):
-    vm = boot(kernel=kernel.SWITCHED_OFF.ensure() / "kernel")
+    vm = boot(kernel=SWITCHED_OFF.recipe().ensure() / "kernel")
     nvme_round_trip(vm, 4)
     assert b"needs CONFIG_MORSEL" in vm.run("morsel-demo", check=False).stderr
 
 
-def verdicts(vm, name):
+@pytest.mark.long
+def test_patched_files_compile_with_our_options_switched_off(tmp_path):
+    """The kernel of the last test is too small to have most of them."""
+    patches = "".join(patch.read_text() for patch in kernel.TREE.patches())
+    sources = {name for name in PATCHED_FILE.findall(patches) if name.endswith(".c")}
+    objects = [tmp_path / f"{name.removesuffix('.c')}.o" for name in sorted(sources)]
+    with locked(SWITCHED_OFF.name) as lock:
+        job, source = Job("switched-off-files", lock), SWITCHED_OFF.tree.prepare()
+        make = ["make", "-C", str(source), f"O={tmp_path}", f"-j{parallelism()}"]
+        assert kernel.configure(job, make, source, tmp_path, without_debug_info("base")) == []
+        targets = [path.relative_to(tmp_path) for path in objects]
+        options = {"cwd": tmp_path, "env": kernel.ENVIRONMENT}
+        job.run("compiling", *make, "KCFLAGS=-Werror", *targets, **options)
+    assert [name for name in symbols(objects, "-u") if "morsel" in name] == []
+
+
+@pytest.fixture(scope="module")
+def unpatched_kernel():
+    return own.build_tree(unpatched.tree(), wishes=kconfig.read(unpatched.KCONFIG))
+
+
+def results(vm, name):
     vm.put(kselftests.RECIPE.ensure() / name, f"/tmp/{name}")
     result = vm.run("sh", "-c", f"cd /tmp; {SELFTESTS[name]} 2>&1", check=False, timeout=1200)
     # khugepaged prints a dot for each half second that it waits.
-    return result.status, VERDICT.findall(re.sub(r"\.{3,}", "...", result.text))
+    return result.status, RESULT.findall(re.sub(r"\.{3,}", "...", result.text))
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", SELFTESTS)
-def test_linuxs_selftest_cannot_tell_our_kernel_from_its_own(boot, name):
+def test_linuxs_selftest_cannot_tell_our_kernel_from_its_own(boot, unpatched_kernel, name):
     # iommufd's mock IOMMU works only where it is the only one.
     machine = {"memory": "2G", "iommu": "none" if name == "iommufd" else "shared"}
-    theirs = verdicts(boot(kernel=kernel.UNPATCHED.ensure() / "kernel", **machine), name)
-    ours = verdicts(boot(**machine), name)
+    theirs = results(boot(kernel=unpatched_kernel, **machine), name)
+    ours = results(boot(**machine), name)
     failed = sum(line.startswith("not ok") for line in ours[1])
-    print(f"{name}: status {ours[0]}, {len(ours[1])} verdicts, {failed} not ok")
+    print(f"{name}: status {ours[0]}, {len(ours[1])} results, {failed} not ok")
     assert ours == theirs
     assert any(re.search(r"^ok|done$|OK|PASSED", line) for line in ours[1])

@@ -2,14 +2,15 @@
 """Completion, a user's own work, and the installed package."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 
+import unpatched
 from amdvi_lab import build
-from amdvi_lab.build import kernel
 from amdvi_lab.paths import CHECKOUT, cache_root
 from lab import LAB, error_line, lab
 
@@ -78,11 +79,12 @@ def test_folder_that_is_no_tree_or_module_is_refused(tmp_path):
 
 @pytest.mark.long
 def test_own_tree_is_built_and_booted_with_its_symbols(tmp_path):
-    tree = kernel.UNPATCHED_TREE.unpacked()
-    options = "--kernel-tree", tree, "--trace", tmp_path / "trace"
+    tree = unpatched.tree()
+    options = ["--kernel-tree", tree, "--trace", tmp_path / "trace"]
+    options += [f"--kconfig={option}" for option in unpatched.KCONFIG]
     result = lab("run", *options, "--", "sh", "-c", "uname -r; ! ls /dev/morsel", timeout=3600)
     assert (result.returncode, result.stdout[:5]) == (0, b"6.12."), result.stderr.decode()
-    assert b"does not have CONFIG_" in result.stderr
+    assert re.search(rb"does not have .*CONFIG_MORSEL", result.stderr)
     assert b"amd_iommu_" in lab("trace", "show", "--stacks", tmp_path / "trace").stdout
     assert not (tree / ".config").exists()
 

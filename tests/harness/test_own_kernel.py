@@ -143,7 +143,7 @@ def bisect_command():
 
 
 @pytest.mark.long
-def test_bisection_finds_the_commit_of_a_missed_flush_a_warning_and_a_panic(tree):
+def test_bisection_finds_a_missed_flush_and_takes_a_warning_or_a_panic_for_bad(tree):
     make = ["make", "-s", f"KCONFIG_ALLCONFIG={parts.HOME / 'config/small.config'}", "allnoconfig"]
     subprocess.run(make, cwd=tree, check=True)
 
@@ -161,23 +161,29 @@ def test_bisection_finds_the_commit_of_a_missed_flush_a_warning_and_a_panic(tree
     git("init")
     commit("good")
     git("tag", "good")
-    for bug in "if (0)", "WARN_ON_ONCE(1);", 'panic("on purpose");':
+    commit("harmless")
+    commit("guilty", FLUSH, f"if (0) {FLUSH}")
+    commit("unrelated")
+    commit("does not build", "/* unrelated */", "nonsense")
+    commit("builds again", "nonsense", "/* mended */")
+    commit("another")
+    commit("one more")
+    commit("bad")
+    git("bisect", "start", "HEAD", "good")
+    git(*bisect_command())
+    log = git("bisect", "log")
+    assert log.splitlines()[-1].startswith("# first bad commit:")
+    assert log.endswith("] guilty\n")
+    assert "] does not build\ngit bisect skip" in log
+    git("bisect", "reset")
+
+    for bug, words in ("WARN_ON_ONCE(1);", "WARNING"), ('panic("on purpose");', "on purpose"):
         git("checkout", "--detach", "good")
-        commit("harmless")
         commit("guilty", FLUSH, f"{bug} {FLUSH}")
-        commit("unrelated")
-        commit("does not build", "/* unrelated */", "nonsense")
-        commit("builds again", "nonsense", "/* mended */")
-        commit("another")
-        commit("one more")
-        commit("bad")
-        git("bisect", "start", "HEAD", "good")
-        git(*bisect_command())
-        log = git("bisect", "log")
-        assert log.splitlines()[-1].startswith("# first bad commit:"), bug
-        assert log.endswith("] guilty\n"), bug
-        assert "] does not build\ngit bisect skip" in log
-        git("bisect", "reset")
+        step = subprocess.run(bisect_command()[2:], cwd=tree, capture_output=True, text=True)
+        # What `git bisect run` takes for a bad commit
+        assert step.returncode in {*range(1, 128)} - {125}, step.stderr
+        assert words in step.stderr
 
 
 @pytest.mark.parametrize(
