@@ -3,6 +3,7 @@
 LAB := scripts/amdvi-lab
 VENV := scripts/in-venv
 JOBS := logical
+SOAK := 1
 
 # Through the environment, so that quotes and dollars in CMD reach the guest's shell as typed.
 unexport CMD
@@ -20,9 +21,10 @@ test: ## Run the tests in JOBS processes, or 0 for this one; ARGS='...' are pyte
 	@ci/prepare
 	@$(VENV) pytest -n $(JOBS) --dist worksteal $(ARGS)
 
-test-long: ## Run the tests that are too slow for CI, or a PART of tests/long-parts.toml
+test-long: ## Run the slow tests, or a PART of tests/long-parts.toml; SOAK=N multiplies their counts
 	@ci/prepare
-	@$(VENV) pytest -m long $(if $(PART),--part=$(PART)) $(ARGS)
+	@AMDVI_LAB_SOAK=$(SOAK) $(VENV) pytest -n $(JOBS) --dist worksteal -m long \
+		$(if $(PART),--part=$(PART)) $(ARGS)
 
 lint: ## Run ruff, mypy, shellcheck, actionlint, clippy and both checkpatch scripts
 	@$(VENV) ci/lint

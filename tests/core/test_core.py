@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+import soak
 from amdvi_lab.build import core
 
 UNIT_TESTS = sorted(path.stem for path in (core.HOME / "tests").glob("test-*.c"))
@@ -61,5 +62,5 @@ def test_line_coverage(run, tmp_path):
 
 
 @pytest.mark.long
-def test_ten_minutes_of_fuzzing():
-    subprocess.run(["make", "fuzz"], cwd=core.CHECKOUT, check=True)
+def test_fuzzing():
+    subprocess.run(["make", "fuzz", f"DURATION={120 * soak.FACTOR}"], cwd=core.CHECKOUT, check=True)

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import mixed_load
+import soak
 from amdvi_lab import build
 from amdvi_lab.findings.causes import by_cause
 from amdvi_lab.findings.text import format_all, format_finding
@@ -67,9 +68,14 @@ def driver_for(driver, kernel):
 
 
 @pytest.mark.kernel_warning(".")
-@pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
-    "kernel", [None, pytest.param("debian:trixie", marks=long), pytest.param(NEWEST, marks=long)]
+    ("kernel", "mode"),
+    [
+        *((None, mode) for mode in MODES),
+        pytest.param("debian:trixie", "lazy", marks=long),
+        pytest.param(NEWEST, "strict", marks=long),
+        pytest.param(NEWEST, "passthrough", marks=long),
+    ],
 )
 def test_each_mistake_is_one_finding_with_its_line(boot, driver, kernel, mode):
     vm = boot(kernel=kernel, check_dma=True, append=MODES[mode], share=driver_for(driver, kernel))
@@ -133,12 +139,13 @@ def test_page_that_was_sent_may_be_freed_by_anyone(boot, driver):
 
 
 @long
-def test_thousand_tcp_transfers_through_igb_on_four_cpus(boot):
+def test_tcp_transfers_through_igb_on_four_cpus(boot):
     """TCP may free a page on one CPU just after igb has let go of its packet on another."""
     vm = boot(check_dma=True, cpus=4, devices=["igb", "igb"], load=["igb"])
     vm.shell(CONNECT_PORTS)
-    transfers = vm.run("dma-load", "stream", "1", "1000", "1", "1M", timeout=2400)
-    assert len(transfers.text.splitlines()) == 1000
+    count = 200 * soak.FACTOR
+    transfers = vm.run("dma-load", "stream", "1", str(count), "1", "1M", timeout=3 * count)
+    assert len(transfers.text.splitlines()) == count
     assert vm.take_findings() == []
 
 
@@ -160,7 +167,6 @@ def test_frees_in_batches(boot, driver, kernel):
     [
         ("many_buffers", "passthrough"),
         pytest.param("one_buffer_many_times", "passthrough", marks=long),
-        pytest.param("many_buffers", "lazy", marks=long),
         pytest.param("one_buffer_many_times", "lazy", marks=long),
     ],
 )

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import planted
+import soak
 from amdvi_lab.bench.mutants.load import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
 from amdvi_lab.findings.text import format_all, format_finding
 from amdvi_lab.trace import Action, Opcode
@@ -199,6 +200,8 @@ def test_any_program_can_mark_whether_or_not_it_is_heard(boot, check):
 
 @pytest.mark.long
 @pytest.mark.parametrize("mode", MODES)
-def test_whole_guest_suite_on_four_cpus(mode):
-    options = ["-q", "--vm-cpus=4", f"--vm-append={MODES[mode]}", Path(__file__).parent]
-    subprocess.run([sys.executable, "-m", "pytest", *options], check=True)
+def test_guest_suite_on_four_cpus(mode):
+    """Each test runs in one of the modes. The options reach only guests that a fixture starts."""
+    sample = "0/1" if soak.IS_EXHAUSTIVE else f"{[*MODES].index(mode)}/{len(MODES)}"
+    options = ["-q", f"--guest-sample={sample}", "--vm-cpus=4", f"--vm-append={MODES[mode]}"]
+    subprocess.run([sys.executable, "-m", "pytest", *options, Path(__file__).parent], check=True)

@@ -12,11 +12,10 @@ from amdvi_lab.selection import Selection, parse_device
 from amdvi_lab.strategies import CONNECT_PORTS
 from amdvi_lab.trace import Translation
 from lab import eventually
+from mixed_load import NEWEST
 
 WATCHED = {"trace_translations": True, "trace_filter": Selection(kinds=["translation"])}
-KERNELS = pytest.mark.parametrize(
-    "kernel", [None, pytest.param("debian:trixie-backports", marks=pytest.mark.long)]
-)
+KERNELS = pytest.mark.parametrize("kernel", [None, pytest.param(NEWEST, marks=pytest.mark.long)])
 BRIDGES = [
     "pcie-pci-bridge,id=conventional",
     "switch,id=switch",
@@ -47,12 +46,15 @@ def translated(trace, address):
     return sum(isinstance(r, Translation) and r.target not in (None, r.address) for r in records)
 
 
-@KERNELS
+# An AHCI disk is in mixed_load.py as well, where Debian's kernels meet it.
 @pytest.mark.parametrize(
-    "chosen",
-    # Older firmware waits half a minute for an AHCI disk.
-    [DRIVES, pytest.param({"sata": "ahci"}, marks=pytest.mark.long)],
-    ids=["most", "sata"],
+    ("kernel", "chosen"),
+    [
+        pytest.param(None, DRIVES, id="most"),
+        pytest.param(NEWEST, DRIVES, id="most-newest", marks=pytest.mark.long),
+        # Older firmware waits half a minute for an AHCI disk.
+        pytest.param(None, {"sata": "ahci"}, id="sata", marks=pytest.mark.long),
+    ],
 )
 def test_drives(boot, kernel, chosen):
     drives = [f"{drive},id={name},size=8M" for name, drive in chosen.items()]

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 import actor
+import soak
 from amdvi_lab.errors import LostVm, TimedOut
 from amdvi_lab.findings.text import format_all, summary_of
 from amdvi_lab.vm import Vm, VmConfig
@@ -73,7 +74,7 @@ def test_write_to_a_page_after_munmap_under_sva(is_flushed):
 
 
 @pytest.mark.parametrize("mode", ["iommu.strict=1", "iommu.strict=0", "amd_iommu=pgtbl_v2"])
-def test_dma_api_owes_the_flush_before_it_frees_the_iova(mode):
+def test_dma_api_must_flush_before_it_frees_the_iova(mode):
     """Unbinding flushes again, and maps nothing first."""
     with Vm(VmConfig(check=True, append=f"{mode} {NO_MARKERS}")) as vm:
         vm.inject("drop:1")
@@ -163,8 +164,9 @@ def test_grace_period_stands_still_while_qemu_does():
 
 @pytest.mark.long
 @pytest.mark.parametrize("kernel", [None, NEWEST], ids=["ours", "newest"])
-def test_hundred_runs_under_random_stalls(kernel):
-    for run in range(100):
+def test_runs_under_random_stalls(kernel):
+    """One run in five is strict. Every other run of our kernel has no markers."""
+    for run in range((5 if kernel else 10) * soak.FACTOR):
         append = f"iommu.strict={int(run % 5 == 4)} {NO_MARKERS * (run % 2) * (not kernel)}"
         lengths = iter([random.uniform(1, 3), random.uniform(0, 3)])
         read_under_stalls(lambda left=lengths: next(left, 0.01), kernel=kernel, append=append)

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+import soak
 from amdvi_lab.bench.pool import DRIVES
 from amdvi_lab.trace import Opcode
 from selftests import (
@@ -35,10 +36,13 @@ def test_buffer_pool_keeps_its_data(vm, store):
     assert_no_morsel_is_left(vm)
 
 
-@pytest.mark.parametrize("accesses", [1000, pytest.param(50000, marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "accesses", [1000, pytest.param(10000 * soak.FACTOR, marks=pytest.mark.long)]
+)
 def test_buffer_pool_survives_forced_eviction(vm, accesses):
     argv = "bench-pool", "--page-out", "morsel", DRIVES["morsel"], "2M", str(accesses), "1"
-    assert json.loads(vm.run(*argv, timeout=900).text.splitlines()[-1])["evicted_frames"] > 256
+    last_row = vm.run(*argv, timeout=900 * soak.FACTOR).text.splitlines()[-1]
+    assert json.loads(last_row)["evicted_frames"] > 256
     assert_no_morsel_is_left(vm)
 
 

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+import soak
 from amdvi_lab.bench.rows import rows_from
 from amdvi_lab.errors import LostVm
 from amdvi_lab.paths import CHECKOUT
@@ -22,13 +23,14 @@ MIXTURES = [
     Strategy("optimistic", "per-cpu", "magazines"),
     Strategy("direct"),
 ]
-ALL = [
-    Strategy(*choices)
-    for choices in itertools.product(
-        ("single-use", "shared", "persistent", "optimistic"),
-        ("strict", "async", "global", "per-cpu"),
-        ("tree", "magazines", "identity", "kmalloc"),
-    )
+REUSES = "single-use", "shared", "persistent", "optimistic"
+INVALIDATIONS = "strict", "async", "global", "per-cpu"
+ALLOCATORS = "tree", "magazines", "identity", "kmalloc"
+# A Latin square: 16 of the 64 combinations, in which any two variants meet once
+COMBINATIONS = [
+    Strategy(REUSES[r], INVALIDATIONS[i], ALLOCATORS[a])
+    for r, i, a in itertools.product(range(4), repeat=3)
+    if soak.IS_EXHAUSTIVE or (r + i) % 4 == a
 ]
 # Frees the domains, while they still have idle mappings and unfinished flushes.
 REPLACE_DOMAINS = """
@@ -82,9 +84,10 @@ def test_data_arrives_intact(boot, strategy):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("strategy", PRESETS.values(), ids=PRESETS)
-def test_data_arrives_intact_on_the_debug_kernel(boot, strategy):
-    carry_data(boot, strategy, debug_kernel=True)
+@pytest.mark.parametrize("name", PRESETS if soak.IS_EXHAUSTIVE else ["one-lock", "lazy"])
+def test_data_arrives_intact_on_the_debug_kernel(boot, name):
+    """The next test has each variant. These two add the most and the least shared locking."""
+    carry_data(boot, PRESETS[name], debug_kernel=True)
 
 
 @pytest.mark.long
@@ -96,8 +99,8 @@ def test_mixture_leaks_nothing_on_the_debug_kernel(boot, strategy):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("strategy", ALL, ids=name_of)
-def test_every_combination_carries_data(boot, strategy):
+@pytest.mark.parametrize("strategy", COMBINATIONS, ids=name_of)
+def test_combination_carries_data(boot, strategy):
     carry_data(boot, strategy, cpus=2)
 
 

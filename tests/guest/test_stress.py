@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import soak
 from selftests import (
     APPROACHES,
     REFUSED_DMA,
@@ -30,19 +31,20 @@ def stress(vm, seed, seconds):
 
 
 def test_short_stress(boot):
-    deeds = stress(boot(cpus=4, devices=probes(4)), seed=1, seconds=15)
-    assert all(deeds.values()), deeds
+    counts = stress(boot(cpus=4, devices=probes(4)), seed=1, seconds=15)
+    assert all(counts.values()), counts
 
 
 def test_short_stress_on_mirrors(boot):
-    deeds = stress(boot(iommu="intel", cpus=4, devices=probes(4)), seed=2, seconds=8)
-    assert [name for name, count in deeds.items() if not count] == ["paged-dmas"]
+    counts = stress(boot(iommu="intel", cpus=4, devices=probes(4)), seed=2, seconds=8)
+    assert [name for name, count in counts.items() if not count] == ["paged-dmas"]
 
 
 @pytest.mark.long
-def test_ten_minutes_on_the_debug_kernel(boot):
-    deeds = stress(boot(debug_kernel=True, cpus=4, devices=probes(4)), seed=3, seconds=600)
-    assert min(deeds.values()) > 100, deeds
+def test_stress_on_the_debug_kernel(boot):
+    vm = boot(debug_kernel=True, cpus=4, devices=probes(4))
+    counts = stress(vm, seed=3, seconds=120 * soak.FACTOR)
+    assert min(counts.values()) > 20 * soak.FACTOR, counts
 
 
 @pytest.mark.long
