@@ -5,14 +5,24 @@ on:
   push:
     branches: [main]
   pull_request:
+  # These two run the long tests as well.
+  schedule:
+    - cron: '17 3 * * 0'
+  workflow_dispatch:
 
 permissions:
   contents: read
 
-# A newer push to the same branch or pull request supersedes a run.
+# A newer push to the same branch or pull request supersedes a run, but not a weekly one.
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  group: ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: true
+
+env:
+  BUILDS: |
+    /var/cache/amdvi-lab/downloads
+    /var/cache/amdvi-lab/results
+    /var/cache/amdvi-lab/trees
 
 jobs:
   test:
@@ -24,10 +34,6 @@ jobs:
     timeout-minutes: 60
     env:
       AMDVI_LAB_CACHE: /var/cache/amdvi-lab
-      BUILDS: |
-        /var/cache/amdvi-lab/downloads
-        /var/cache/amdvi-lab/results
-        /var/cache/amdvi-lab/trees
     steps:
       - name: Install what the actions need
         run: apt-get -qq update && apt-get -qq install ca-certificates git zstd
@@ -81,3 +87,52 @@ jobs:
           name: builds
       - run: scripts/amdvi-lab cache import builds.zip
       - run: scripts/amdvi-lab run --check -- morsel-demo
+
+  long-parts:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    outputs:
+      names: ${{ steps.list.outputs.names }}
+    steps:
+      - uses: actions/checkout@v5
+      - id: list
+        run: |
+          names=$(python3 -c 'import json, sys, tomllib; print(json.dumps([*tomllib.load(sys.stdin.buffer)]))' <tests/long-parts.toml)
+          echo "names=$names" >>"$GITHUB_OUTPUT"
+
+  long:
+    # After `test`, so as to start from its builds, but also if it has failed
+    needs: [test, long-parts]
+    if: ${{ !cancelled() && needs.long-parts.result == 'success' }}
+    strategy:
+      fail-fast: false
+      matrix:
+        part: ${{ fromJSON(needs.long-parts.outputs.names) }}
+    runs-on: ubuntu-latest
+    container:
+      image: debian:13
+      options: --init
+    timeout-minutes: 120
+    env:
+      AMDVI_LAB_CACHE: /var/cache/amdvi-lab
+    steps:
+      - name: Install what the actions need
+        run: apt-get -qq update && apt-get -qq install ca-certificates git make zstd
+      - uses: actions/checkout@v5
+      # Never saved here: the kernels of all parts would not fit in a repository's cache.
+      - uses: actions/cache/restore@v5
+        with:
+          path: ${{ env.BUILDS }}
+          key: builds-${{ hashFiles('hw/**', 'qemu-patches/**', 'guest-*/**', 'scripts/amdvi_lab/build/**') }}
+          restore-keys: builds-
+      - run: make test-long PART="$PART" ARGS=--durations=10
+        env:
+          PART: ${{ matrix.part }}
+          PYTEST_ADDOPTS: --vm-keep=evidence
+      - uses: actions/upload-artifact@v6
+        if: failure()
+        with:
+          name: consoles-and-traces-${{ matrix.part }}
+          path: evidence
+          if-no-files-found: ignore
