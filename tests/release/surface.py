@@ -6,24 +6,16 @@ So the checkout is compatible with a release if it still gives each line of the 
 """
 
 import argparse
-import inspect
 import json
-import pkgutil
 import re
 import subprocess
 import sys
 import tempfile
-from enum import Enum
-from inspect import Parameter
 
 from amdvi_lab import build
 from amdvi_lab.cli import make_parser
 from amdvi_lab.paths import CHECKOUT
-from amdvi_lab.trace import Trace
-from amdvi_lab.vm import Vm, VmConfig
 
-BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 DEVICES = ("amd-iommu-shared", "dma-probe", "vfio-user-pci")
 
 
@@ -71,68 +63,6 @@ def pytest_plugin():
         yield f"fixture {name}: exists"
     for name in re.findall(r"(?m)^@pytest\.mark\.(\w+)", ask("--markers")):
         yield f"marker {name}: exists"
-
-
-def _default(value):
-    """An object's own text would change when its class gains a field."""
-    is_plain = value is None or isinstance(value, int | float | str | bytes | tuple)
-    return repr(value) if is_plain else "an object"
-
-
-def _signature(function):
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except ValueError:  # An exception with no constructor of its own
-        return
-    named = [p for p in parameters if p.kind in (*BY_POSITION, *BY_NAME)]
-    yield f"needs {', '.join(p.name for p in named if p.default is p.empty) or 'nothing'}"
-    for place, parameter in enumerate(parameters, 1):
-        default = ""
-        if parameter.default is not parameter.empty:
-            default = f" = {_default(parameter.default)}"
-        if parameter.kind in BY_POSITION:
-            yield f"argument {place} is {parameter.name}{default}"
-        if parameter.kind in BY_NAME and (default or parameter.kind not in BY_POSITION):
-            yield f"takes {parameter.name}{default}"
-        if parameter not in named:
-            yield f"takes {parameter.kind.description} arguments"
-
-
-def examples():
-    """Some attributes exist only on an instance."""
-    return {
-        Vm: Vm(),
-        VmConfig: VmConfig(),
-        Trace: Trace(CHECKOUT / "tests/harness/samples/v1.trace"),
-    }
-
-
-def _describe(subject):
-    parent_name, _, name = subject.rpartition(".")
-    parent = pkgutil.resolve_name(parent_name)
-    if inspect.isclass(parent):
-        value = inspect.getattr_static(examples().get(parent, parent), name)
-    else:
-        value = getattr(parent, name, None) or pkgutil.resolve_name(subject)
-
-    yield "exists"
-    if name in getattr(parent, "__all__", ()):
-        yield "is in __all__"
-    if inspect.isclass(value):
-        bases = [base.__name__ for base in value.__mro__[1:] if base.__module__ != "abc"]
-        yield from (f"is a kind of {base}" for base in bases if base != "object")
-    if inspect.isclass(value) and issubclass(value, Enum):
-        yield from (f"has {member.name} = {member.value}" for member in value)
-    elif inspect.isclass(value) or inspect.isfunction(value):
-        yield from _signature(value)
-
-
-def python(subjects):
-    for subject in subjects:
-        try:
-            yield from [f"{subject}: {fact}" for fact in _describe(subject)]
-        except (ImportError, AttributeError):
-            continue
 
 
 def _ask_qemu(*requests):

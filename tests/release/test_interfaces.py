@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Every interface of release 0.1.0 is still there. Nothing in 0.1.0/ is ever edited."""
+"""The commands, options, properties and C headers of release 0.1.0, which 0.1.0/ lists, remain.
+
+test_python_names.py does the same for Python.
+"""
 
 import subprocess
 from pathlib import Path
@@ -42,11 +45,6 @@ def assert_kept(name, facts):
 )
 def test_interface_is_kept(name):
     assert_kept(name, getattr(surface, name.replace("-", "_"))())
-
-
-def test_python_names_and_signatures_are_kept():
-    subjects = {fact.partition(": ")[0] for fact in released("python")}
-    assert_kept("python", surface.python(subjects))
 
 
 def test_c_interfaces_compile_and_link_against_the_installed_library(tmp_path):
