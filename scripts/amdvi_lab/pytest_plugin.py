@@ -133,13 +133,13 @@ def _judged(config: VmConfig) -> Iterator[Vm]:
         yield guest
         # A test that has failed has had its say, and has left the guest unusable.
         is_judged = guest.is_running
-    if guest.verdict:
+    if guest.result:
         from amdvi_lab.findings.causes import without_causes_of
 
         # A bug that a test has taken may well go on until the end.
         _fail_on_findings(guest, without_causes_of(guest.findings, guest.taken_findings))
         if is_judged:
-            _fail_if_inconclusive(guest, guest.verdict.unchecked)
+            _fail_if_inconclusive(guest, guest.result.unchecked)
 
 
 class _SharedVm:
@@ -245,7 +245,7 @@ def _fail_on_findings(guest: Vm, found: Sequence[Finding]) -> None:
 def _fail_if_inconclusive(guest: Vm, unchecked: Sequence[str]) -> None:
     from amdvi_lab.findings.result import Result
 
-    result = Result.of([], unchecked, guest.config.policy)
+    result = Result.of([], unchecked, guest.inputs.policy)
     if result.is_inconclusive:
         text = result.summary.replace("--allow-unchecked", "--vm-allow-unchecked")
         pytest.fail(f"the checker is {text}", pytrace=False)
@@ -308,8 +308,9 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
 
 def _keep_evidence(item: pytest.Item, guest: Vm) -> str:
     from amdvi_lab.paths import launcher
+    from amdvi_lab.vm.run_options import options_of
 
-    shell = [launcher(), "run", *guest.config.options()]
+    shell = [launcher(), "run", *options_of(guest.config)]
     parent = item.config.getoption("vm_keep")
     try:
         if parent:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from amdvi_lab.build.recipe import derived, identity
 from amdvi_lab.paths import CHECKOUT
-from amdvi_lab.vm import VmConfig
+from amdvi_lab.vm import Vm, VmConfig
 from lab import lab
 
 SOURCES = Path(__file__).with_name("module") / "actor.c", CHECKOUT / "hw/dma-probe/registers.h"
@@ -23,7 +23,9 @@ def folder(kernel=None):
         result = lab("module", *["--kernel", kernel] * bool(kernel), output, timeout=3600)
         assert result.returncode == 0, result.stderr.decode()
 
-    return derived("actor", identity([*SOURCES, VmConfig(kernel=kernel).kernel_file()]), build)
+    return derived(
+        "actor", identity([*SOURCES, Vm(VmConfig(kernel=kernel)).guest.kernel.image]), build
+    )
 
 
 def calls(words):

@@ -2,7 +2,7 @@
 import pytest
 
 from amdvi_lab import build
-from amdvi_lab.vm.config import CPU
+from amdvi_lab.machine.description import CPU
 
 
 @pytest.fixture

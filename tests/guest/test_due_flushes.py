@@ -25,7 +25,7 @@ KEEP_READING = f"while :; do {READ.format(200)}; done >/dev/null &"
 def verdict_of(script, **options):
     with Vm(VmConfig(check=True, share=actor.folder(), **{"append": NO_MARKERS} | options)) as vm:
         vm.shell(f"{actor.LOAD}; {script}")
-    return vm.verdict
+    return vm.result
 
 
 def summaries(verdict):
@@ -53,7 +53,7 @@ def test_driver_may_take_longer_than_the_grace_period():
 def test_stale_dma_counts_after_a_reset():
     with Vm(VmConfig(check=True, share=actor.folder(), reboots=True)) as vm:
         vm.shell(f"{actor.LOAD}; {actor.calls('attach dma+unmap+dma')}; reboot -f")
-    assert (vm.boots, len(vm.verdict.findings), vm.verdict.findings[0].use.count) == (2, 1, 1)
+    assert (vm.boots, len(vm.result.findings), vm.result.findings[0].use.count) == (2, 1, 1)
 
 
 @pytest.mark.long
@@ -68,9 +68,9 @@ def test_write_to_a_page_after_munmap_under_sva(is_flushed):
         vm.shell(f"({steps[0]}; {pause}; {steps[1]}; echo >/tmp/done) >&- 2>&- & read _ </tmp/done")
         vm.inject("off" if is_flushed else "drop:1")
         vm.shell("echo >/tmp/go; read _ </tmp/done")
-    found = [(finding.rule, finding.use.access) for finding in vm.verdict.findings]
-    assert found == [("stale-use", "write")] * (not is_flushed), format_all(vm.verdict.findings)
-    assert vm.verdict.faults == is_flushed
+    found = [(finding.rule, finding.use.access) for finding in vm.result.findings]
+    assert found == [("stale-use", "write")] * (not is_flushed), format_all(vm.result.findings)
+    assert vm.result.faults == is_flushed
 
 
 @pytest.mark.parametrize("mode", ["iommu.strict=1", "iommu.strict=0", "amd_iommu=pgtbl_v2"])
@@ -108,14 +108,14 @@ def test_time_out_ends_the_wait_for_a_flush():
     with pytest.raises(TimedOut), vm:
         vm.shell(f"{actor.LOAD}; {actor.calls('attach thread')}")
         vm._watchdog.timeout = vm.age + 0.5
-    assert vm.verdict.is_inconclusive
+    assert vm.result.is_inconclusive
 
 
 def test_panic_with_dma_in_flight_is_the_only_finding():
     vm = Vm(VmConfig(check=True, append=f"iommu.strict=0 {NO_MARKERS}"))
     with pytest.raises(LostVm), vm:
         vm.shell(f"{KEEP_READING} sleep 0.3; echo c >/proc/sysrq-trigger")
-    assert [finding.rule for finding in vm.verdict.findings] == ["kernel-warning"]
+    assert [finding.rule for finding in vm.result.findings] == ["kernel-warning"]
 
 
 @contextmanager
@@ -143,8 +143,8 @@ def read_under_stalls(seconds, **options):
     with Vm(VmConfig(check=True, **options)) as vm, stalls(vm, seconds):
         vm.shell(f"{KEEP_READING} {READ.format(300)}", timeout=600)
         vm.take_findings()
-    assert vm.verdict.is_clean, format_all(vm.verdict.findings) + vm.verdict.summary
-    assert vm.verdict.invalidations > 0
+    assert vm.result.is_clean, format_all(vm.result.findings) + vm.result.summary
+    assert vm.result.invalidations > 0
 
 
 def test_stalled_host_accuses_nobody():

@@ -10,7 +10,7 @@ import pytest
 from amdvi_lab import build
 from amdvi_lab.build import prebuilt
 from amdvi_lab.paths import cache_root
-from amdvi_lab.vm import VmConfig
+from amdvi_lab.vm import Vm, VmConfig
 from lab import error_line, lab
 
 NEWEST = "debian:trixie-backports"
@@ -112,5 +112,5 @@ def test_users_initramfs_goes_on_top_of_ours(tmp_path):
     archive = build.cpio.Archive()
     archive.file("mine", b"odd")
     (tmp_path / "initrd").write_bytes(archive.finish())
-    assert VmConfig(initrd=[tmp_path / "initrd"]).guest().own_files() == [tmp_path / "initrd"]
+    assert Vm(VmConfig(initrd=[tmp_path / "initrd"])).guest.own_files() == [tmp_path / "initrd"]
     assert lab("run", "--initrd", tmp_path / "initrd", "cat", "/mine").stdout == b"odd"

@@ -5,7 +5,7 @@ import pytest
 
 from amdvi_lab.errors import LostVm
 from amdvi_lab.paths import CHECKOUT
-from amdvi_lab.vm import VmConfig, sleep
+from amdvi_lab.vm import Vm, sleep
 from lab import lab
 
 READ = "dd if=/dev/nvme0n1 bs=64K count=16 iflag=direct 2>&- | wc -c"
@@ -57,7 +57,7 @@ def test_panic_without_a_crash_kernel_is_still_a_loss(boot):
 
 @pytest.mark.long
 def test_kexec_that_is_not_allowed_does_not_hang(boot):
-    vm = boot(share=VmConfig().guest().boot_folder, check=False)
+    vm = boot(share=Vm().guest.boot_folder, check=False)
     with pytest.raises(LostVm, match="started another kernel; --reboots allows that"):
         vm.shell("ln -s /share /boot; kexec-self")
 

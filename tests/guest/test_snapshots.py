@@ -18,6 +18,7 @@ from amdvi_lab.findings.text import format_finding
 from amdvi_lab.trace import Reset, Trace
 from amdvi_lab.trace.counters import totals
 from amdvi_lab.vm import Vm, VmConfig, snapshot
+from amdvi_lab.vm.inputs import Inputs
 from amdvi_lab.vm.process import QemuProcess
 from selftests import REFUSED_DMA, run_case
 
@@ -174,7 +175,7 @@ def test_changed_backing_file_boots_afresh(tmp_path):
 )
 def test_image_whose_changes_cannot_be_seen_always_boots(tmp_path, backing, features):
     top = write_qcow2(tmp_path / "top.qcow2", backing, features)
-    assert not snapshot.can_be_saved(VmConfig(devices=[f"nvme,file={top}"]))
+    assert not snapshot.can_be_saved(Inputs(VmConfig(devices=[f"nvme,file={top}"])))
 
 
 def test_interruption_while_saving_ends_the_run_and_leaves_no_file(folder, monkeypatch):
@@ -237,7 +238,7 @@ def findings_of(script, **options):
     with Vm(VmConfig(check=True, **options), on_qemu_message=said.append) as vm:
         vm.run("sh", "-c", script, check=False)
         console = vm.console_text()
-    found = vm.verdict.findings + vm.verdict.warnings
+    found = vm.result.findings + vm.result.warnings
     causes = {(f.rule, f.title, format_finding(f).splitlines()[-1]) for f in found}
     rules = {line.rpartition(" ")[2] for line in said}
     return vm.was_restored, causes, rules, "AMD-Vi" in console
@@ -274,7 +275,7 @@ def test_sanitizer_knows_what_the_boot_has_mapped():
             vm.shell("echo 0000:00:03.0 >/sys/bus/pci/drivers/nvme/unbind")
             vm.shell("echo 0000:00:03.0 >/sys/bus/pci/drivers/nvme/bind")
             vm.shell("until [ -e /dev/nvme0n1 ]; do sleep 0.05; done")
-        assert (vm.verdict.is_clean, vm.verdict.mappings > 10) == (True, True)
+        assert (vm.result.is_clean, vm.result.mappings > 10) == (True, True)
     assert vm.was_restored
 
 
@@ -300,7 +301,10 @@ def test_run_goes_on_if_no_snapshot_can_be_saved(folder):
     ids=lambda options: next(iter(options)),
 )
 def test_what_always_boots(options):
-    assert (snapshot.can_be_saved(VmConfig()), snapshot.can_be_saved(VmConfig(**options))) == (
+    assert (
+        snapshot.can_be_saved(Inputs(VmConfig())),
+        snapshot.can_be_saved(Inputs(VmConfig(**options))),
+    ) == (
         True,
         False,
     )

@@ -16,8 +16,8 @@ import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from amdvi_lab.guests import Streams
 from amdvi_lab.vm import Vm, VmConfig
-from amdvi_lab.vm.agent import Streams
 from amdvi_lab.vm.drive import DRIVE
 from lab import lab
 

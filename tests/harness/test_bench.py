@@ -17,8 +17,8 @@ from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.rows import distinct, rows_from, select, summarise
 from amdvi_lab.errors import Interrupted, LabError
 from amdvi_lab.machine.catalogue import CABLED_PORTS
+from amdvi_lab.machine.description import CPU
 from amdvi_lab.strategies import PRESETS
-from amdvi_lab.vm.config import CPU
 from lab import error_line, lab
 
 MIB, GIB = 1 << 20, 1 << 30

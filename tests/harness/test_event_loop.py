@@ -11,7 +11,7 @@ def test_checked_guest_runs_and_leaves_no_thread():
     async def use_a_guest():
         with Vm(VmConfig(check=True)) as vm:
             assert vm.qmp("query-status")["running"]
-        return vm.verdict
+        return vm.result
 
     threads = set(threading.enumerate())
     assert asyncio.run(use_a_guest()).is_clean

@@ -10,7 +10,7 @@ import pytest
 
 from amdvi_lab import build
 from amdvi_lab.errors import LostVm, TimedOut
-from amdvi_lab.vm import Vm, VmConfig, machine, process
+from amdvi_lab.vm import Vm, VmConfig, lifecycle, process
 from lab import LAB, error_line, eventually, lab, qemus_with
 
 
@@ -65,7 +65,7 @@ def test_guests_escapes_stay_text_in_an_error():
 
 @pytest.mark.parametrize(("cpus", "seconds"), [(None, 1), (3, 2)])
 def test_hang_at_boot_ends_without_a_timeout(tag, monkeypatch, cpus, seconds):
-    monkeypatch.setattr(machine, "BOOT_SECONDS", 1)
+    monkeypatch.setattr(lifecycle, "BOOT_SECONDS", 1)
     with (
         pytest.raises(TimedOut, match=f"the guest hangs: no sign of it after {seconds} s"),
         Vm(VmConfig(cpus=cpus, append=tag, qemu_args=["-S"])),

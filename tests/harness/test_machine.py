@@ -8,27 +8,28 @@ import pytest
 from amdvi_lab.errors import UsageError
 from amdvi_lab.machine import Iommu, Machine, catalogue
 from amdvi_lab.vm import Vm, VmConfig
-from amdvi_lab.vm.launch import Wiring, machine_for
+from amdvi_lab.vm.hardware import machine_for
+from amdvi_lab.vm.wiring import Wiring
 from lab import error_line, lab
 
 
 def placed(**options):
-    config = VmConfig(**options)
-    return machine_for(config, config.guest(), Wiring(channel=0)).placed
+    vm = Vm(VmConfig(**options))
+    return machine_for(vm.inputs, vm.guest, Wiring(channel=0)).placed
 
 
 def test_no_two_devices_ever_share_a_slot(tmp_path):
     choose = random.Random(1)
     for _ in range(200):
-        wishes = choose.sample(range(0x0E, 0x18), 2)
-        devices = [*choose.choices(list(catalogue.KINDS), k=5), f"edu,addr={wishes[0]:x}"]
+        asked = choose.sample(range(0x0E, 0x18), 2)
+        devices = [*choose.choices(list(catalogue.KINDS), k=5), f"edu,addr={asked[0]:x}"]
         found = placed(
             devices=choose.sample(devices, len(devices)),
             share=tmp_path,
             vfio_user=[tmp_path / "a", tmp_path / "b"],
-            qemu_args=["-device", f"edu,addr={wishes[1]:x}.0"],
+            qemu_args=["-device", f"edu,addr={asked[1]:x}.0"],
         )
-        taken = [wishes[1], 0, 1, 0x1F]
+        taken = [asked[1], 0, 1, 0x1F]
         on_root = (device for device in found if device.bus == "pcie.0")
         taken += [device.slot.number + n for device in on_root for n in (0, *device.also_takes)]
         assert len(taken) == len(set(taken))

@@ -12,6 +12,7 @@ from amdvi_lab.selection import Selection
 from amdvi_lab.vm import Vm, VmConfig
 from amdvi_lab.vm.config import OPTIONS
 from amdvi_lab.vm.options import path
+from amdvi_lab.vm.run_options import config_of, options_of
 from lab import lab
 
 AWKWARD = ["--check", "a b", "x=1,y", "-", "'\"$HOME", "grüße"]
@@ -38,7 +39,7 @@ VALUES = {
 
 
 def parse(options):
-    return VmConfig.from_options(make_parser().parse_args(["run", *options]))
+    return config_of(make_parser().parse_args(["run", *options]))
 
 
 def test_random_configurations_survive_the_command_line():
@@ -48,7 +49,7 @@ def test_random_configurations_survive_the_command_line():
     for _ in range(200):
         chosen = choose.sample(names, choose.randrange(len(names)))
         config = VmConfig(**{name: choose.choice(VALUES.get(name, [True])) for name in chosen})
-        back = parse(config.options())
+        back = parse(options_of(config))
         assert (back if config.trace else replace(back, trace=None)) == config
 
 
@@ -56,7 +57,7 @@ def test_random_configurations_survive_the_command_line():
     "shape", [{"trace_translations": True}, {"trace_filter": VALUES["trace_filter"][0]}]
 )
 def test_checked_guest_with_a_nameless_trace_has_a_command_line(shape, tmp_path):
-    options = VmConfig(check=True, **shape).options()
+    options = options_of(VmConfig(check=True, **shape))
     assert lab("run", "--dry-run", *options, cwd=tmp_path).returncode == 0
 
 
@@ -67,6 +68,11 @@ def test_every_path_may_be_a_str(name):
     as_parsed = getattr(parse([f"{OPTIONS[name].flag}=~/some where"]), name)
     forms = ["~/some where", *([["~/some where"]] if isinstance(as_parsed, tuple) else [])]
     assert {getattr(VmConfig(**{name: form}), name) for form in forms} == {as_parsed}
+
+
+def test_fields_cannot_be_given_by_position():
+    with pytest.raises(TypeError):
+        VmConfig("shared")
 
 
 def test_guest_boots_with_paths_that_are_strs(tmp_path, monkeypatch):

@@ -14,6 +14,9 @@ from amdvi_lab.build.tree import PATCHED_FILE, unpack
 from amdvi_lab.errors import LabError, UsageError
 from amdvi_lab.paths import CHECKOUT
 from amdvi_lab.vm import VmConfig
+from amdvi_lab.vm.inputs import Inputs
+from amdvi_lab.vm.software import guest_for
+from amdvi_lab.vm.validation import validate
 from lab import LAB, error_line, lab
 
 DRIVER = "drivers/iommu/amd/iommu.c"
@@ -25,9 +28,9 @@ def test_options_as_people_write_them(tmp_path):
     (file := tmp_path / "mine").write_bytes(
         b"\xef\xbb\xbf# mine\r\n\r\n  CONFIG_A=y  \r\n# CONFIG_B is not set\r\nC = 0x10"
     )
-    wishes = kconfig.read([str(file), "D=m", "CONFIG_E=some text", 'F="x"'])
-    assert wishes.insisted_on.splitlines() == wishes.fragment.splitlines()[3:]
-    assert wishes.fragment.splitlines() == [
+    options = kconfig.read([str(file), "D=m", "CONFIG_E=some text", 'F="x"'])
+    assert options.required.splitlines() == options.fragment.splitlines()[3:]
+    assert options.fragment.splitlines() == [
         *("CONFIG_A=y", "CONFIG_B=n", "CONFIG_C=0x10"),
         *("CONFIG_D=m", 'CONFIG_E="some text"', 'CONFIG_F="x"'),
     ]
@@ -51,9 +54,9 @@ def test_file_may_be_a_pipe():
     reader, writer = os.pipe()
     os.write(writer, b"CONFIG_A=y\n")
     os.close(writer)
-    config = VmConfig(kconfig=[f"/dev/fd/{reader}"])
-    config.validate()
-    assert config.guest().kernel.wishes.fragment == "CONFIG_A=y\n"
+    inputs = Inputs(VmConfig(kconfig=[f"/dev/fd/{reader}"]))
+    validate(inputs)
+    assert guest_for(inputs).kernel.options.fragment == "CONFIG_A=y\n"
     os.close(reader)
 
 

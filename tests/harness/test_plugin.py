@@ -44,7 +44,7 @@ def test_warning_panic_or_finding_fails_only_the_test_that_caused_it(tmp_path):
     assert "the guest kernel warned:" in report
     assert "LostVm: the guest kernel panicked" in report
     assert "FINDING: stale translation left cached" in report
-    assert "run --set=npcache=off --append=iommu.strict=1 --check\n" in report
+    assert "run --append=iommu.strict=1 --set=npcache=off --check\n" in report
 
     kept = {path.name.split("-")[2]: path for path in (tmp_path / "kept").iterdir()}
     assert set(kept) == {"test_warns", "test_panics", "test_misses_a_flush"}

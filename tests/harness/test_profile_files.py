@@ -10,28 +10,30 @@ import pytest
 from amdvi_lab import profile
 from amdvi_lab.errors import UsageError
 from amdvi_lab.vm import VmConfig
+from amdvi_lab.vm.hardware import buses_with_own_iommu, iommus_for
+from amdvi_lab.vm.inputs import Inputs
 from lab import error_line, lab
 from made_up_ivrs import ALL_DEVICES, EFR, device_range, ivhd, ivrs_table, server
 
 
-def config_with(tmp_path, content):
+def inputs_with(tmp_path, content):
     if isinstance(content, bytes):
         (tmp_path / "profile").write_bytes(content)
     else:
         content.save(tmp_path / "profile")
-    return VmConfig(profile=str(tmp_path / "profile"))
+    return Inputs(VmConfig(profile=str(tmp_path / "profile")))
 
 
-def further_root_buses(config):
-    roots = [device for device in config.added_devices() if device.iommu_settings is not None]
-    assert len(config.iommus()) == 1 + len(roots)
+def further_root_buses(inputs):
+    roots = buses_with_own_iommu(inputs)
+    assert len(iommus_for(inputs)) == 1 + len(roots)
     return [device.properties["bus_nr"] for device in roots]
 
 
 def test_raw_table_gives_the_features_and_the_board(tmp_path):
     unity = struct.pack("<BBHHH8xQQ", 0x21, 7, 32, 0x400, 0, 0x2000_0000, 0x1000)
     table = ivrs_table(ivhd(0x10, ALL_DEVICES), ivhd(0x11, ALL_DEVICES, efr2=8), unity)
-    settings = config_with(tmp_path, table).iommus()[0].settings
+    settings = iommus_for(inputs_with(tmp_path, table))[0].settings
     assert profile.load(tmp_path / "profile") == profile.Profile(EFR, features2=8, ivrs=table)
     assert {"ephsup=on", "gcr3trpsup=on", "unity=0x20000000-0x20000fff@04:00.0"} <= set(settings)
 
@@ -60,7 +62,7 @@ def test_raw_table_of_old_firmware_sets_only_what_it_has(tmp_path):
 )
 def test_bad_raw_table_is_refused(tmp_path, content, complaint):
     with pytest.raises(UsageError, match=complaint):
-        config_with(tmp_path, content).iommus()
+        iommus_for(inputs_with(tmp_path, content))
 
 
 @pytest.mark.parametrize(
@@ -73,18 +75,18 @@ def test_bad_raw_table_is_refused(tmp_path, content, complaint):
     ids=["raw", "no-lspci", "buses-without-bridges"],
 )
 def test_twin_has_every_iommu(tmp_path, capsys, content):
-    assert sorted(further_root_buses(config_with(tmp_path, content))) == [0x40, 0x80, 0xC0]
+    assert sorted(further_root_buses(inputs_with(tmp_path, content))) == [0x40, 0x80, 0xC0]
     assert capsys.readouterr().err == ""
 
 
 def test_iommu_that_lists_all_devices_is_placed_by_its_own_address(tmp_path):
     table = ivrs_table(ivhd(0x11, ALL_DEVICES), ivhd(0x11, ALL_DEVICES, own=0x4002))
-    assert further_root_buses(config_with(tmp_path, table)) == [0x40]
+    assert further_root_buses(inputs_with(tmp_path, table)) == [0x40]
 
 
 def test_iommus_past_the_limit_are_named_and_those_with_devices_stay(tmp_path, capsys):
     content = profile.Profile(EFR, ivrs=server(16), lspci="f0:01.1 0604: 1022:1483")
-    assert further_root_buses(config_with(tmp_path, content)) == [0xF0, *range(0x10, 0x70, 0x10)]
+    assert further_root_buses(inputs_with(tmp_path, content)) == [0xF0, *range(0x10, 0x70, 0x10)]
     said = capsys.readouterr().err
     assert ("0000:70:00.2" in said, "0000:e0:00.2" in said, "0000:f0" in said) == (
         True,
@@ -100,7 +102,7 @@ def test_iommus_past_the_limit_are_named_and_those_with_devices_stay(tmp_path, c
 )
 def test_iommu_that_the_model_has_no_place_for_is_named(tmp_path, capsys, other, name):
     table = ivrs_table(ivhd(0x11, ALL_DEVICES), ivhd(0x11, device_range(8, 0xFF), **other))
-    assert further_root_buses(config_with(tmp_path, table)) == []
+    assert further_root_buses(inputs_with(tmp_path, table)) == []
     assert f"leaves out the IOMMU {name}" in capsys.readouterr().err
 
 

@@ -12,6 +12,8 @@ from amdvi_lab import profile
 from amdvi_lab.machine import ivrs
 from amdvi_lab.paths import CHECKOUT
 from amdvi_lab.vm import VmConfig
+from amdvi_lab.vm.hardware import added_devices, iommus_for
+from amdvi_lab.vm.inputs import Inputs
 from lab import error_line, lab
 from made_up_ivrs import ivhd, ivrs_table
 
@@ -46,13 +48,13 @@ def test_stored_profile_of_format_2():
 
 
 def test_twin_has_the_board_and_the_tree():
-    config = VmConfig(profile=str(SAMPLE))
-    assert set(config.iommus()[0].settings) >= {
+    inputs = Inputs(VmConfig(profile=str(SAMPLE)))
+    assert set(iommus_for(inputs)[0].settings) >= {
         *("aliases=ff:00.0-ff:1f.7@00:14.5", "acpi-devices=AMDI0020:ID00@00:14.5"),
         *("unity=0x20000000-0x20001fff@04:00.0", "preboot=on", "ivrs-all-buses=on"),
         "gcr3trpsup=on",
     }
-    assert [device.driver for device in config.added_devices()] == [
+    assert [device.driver for device in added_devices(inputs)] == [
         *("pcie-root-port", "qemu-xhci", "x3130-upstream", "xio3130-downstream", "e1000e"),
         *("pcie-root-port", "nvme"),
     ]

@@ -16,9 +16,9 @@ from amdvi_lab.bench.plots import Plot
 from amdvi_lab.bench.rows import Row
 from amdvi_lab.errors import UsageError
 from amdvi_lab.hardware import borrow
+from amdvi_lab.machine.description import CPU
 from amdvi_lab.text.messages import say
 from amdvi_lab.text.tables import Table
-from amdvi_lab.vm.config import CPU
 
 
 class Benchmark(Protocol):

@@ -21,6 +21,7 @@ from amdvi_lab.paths import launcher
 from amdvi_lab.text.messages import indented_tail, say
 from amdvi_lab.text.tables import Table
 from amdvi_lab.vm import Vm, VmConfig
+from amdvi_lab.vm.run_options import options_of
 
 GUESTS = {
     "ours": VmConfig(),
@@ -52,7 +53,7 @@ def _time_qemu(config: VmConfig) -> float:
 def _ways() -> dict[tuple[str, str], Callable[[], float]]:
     ways: dict[tuple[str, str], Callable[[], float]] = {}
     for guest, config in GUESTS.items():
-        run = launcher(), "run", *config.options()
+        run = launcher(), "run", *options_of(config)
         ways[guest, "cold"] = partial(_time_program, [*run, "--cold", "--", "true"])
         ways[guest, "snapshot"] = partial(_time_program, [*run, "--", "true"])
         ways[guest, "snapshot, QEMU alone"] = partial(_time_qemu, config)

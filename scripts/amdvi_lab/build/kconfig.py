@@ -48,21 +48,22 @@ def _file(path: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Wishes:
-    fragment: str = ""
-    # Those named one by one. A file may be a whole config, with much that no longer exists.
-    insisted_on: str = ""
+class UserOptions:
+    fragment: str = ""  # all of them
+    # Those given as OPTION=VALUE: the build fails if Kconfig drops one. A file's options are not
+    # among them, since a file may be a whole .config with many options that no longer exist.
+    required: str = ""
 
     def __bool__(self) -> bool:
         return bool(self.fragment)
 
 
-NONE = Wishes()
+NONE = UserOptions()
 
 
-def read(items: Sequence[str]) -> Wishes:
+def read(items: Sequence[str]) -> UserOptions:
     lines = [(item, _line(item.strip())) for item in items]
-    return Wishes(
+    return UserOptions(
         "".join(line or _file(Path(item).expanduser()) for item, line in lines),
         "".join(line or "" for _, line in lines),
     )

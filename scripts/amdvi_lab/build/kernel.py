@@ -66,13 +66,13 @@ def _settings(config: str) -> dict[str, str]:
 
 
 def unhonoured(fragment: str, config: str) -> list[str]:
-    """Kconfig drops, without a word, a line whose dependencies are not met."""
+    """The options of `fragment` that `config` lacks: Kconfig silently drops what it cannot set."""
     actual = _settings(config)
     return [name for name, value in _settings(fragment).items() if actual.get(name, "n") != value]
 
 
-def check_insisted_on(wishes: kconfig.Wishes, build: Path) -> None:
-    if refused := unhonoured(wishes.insisted_on, (build / ".config").read_text()):
+def check_required(options: kconfig.UserOptions, build: Path) -> None:
+    if refused := unhonoured(options.required, (build / ".config").read_text()):
         raise LabError(
             f"--kconfig: Kconfig does not honour {', '.join(refused)};"
             " it does not exist, or depends on something that is off"
@@ -111,25 +111,25 @@ def configure(
     make: list[str],
     source: Path,
     build: Path,
-    wishes: str,
+    wanted: str,
     start: str | Path = "tinyconfig",
 ) -> list[str]:
-    """Writes .config: `wishes` over `start`, which is a make target or a config file.
+    """Writes .config: the fragment `wanted` over `start`, which is a make target or a config file.
 
-    Returns the wishes that Kconfig did not honour.
+    Returns the options that Kconfig did not honour.
     """
-    # Wishes go last, since the last member of a Kconfig choice that is set wins.
-    ours = _settings(wishes)
+    # The wanted options go last, since the last member of a Kconfig choice that is set wins.
+    ours = _settings(wanted)
     theirs = _settings(_starting_point(job, make, source, build, start))
-    wanted = {k: v for k, v in theirs.items() if k not in ours} | ours
-    lines = (f"{k}={v}\n" if v != "n" else f"# {k} is not set\n" for k, v in wanted.items())
+    merged = {k: v for k, v in theirs.items() if k not in ours} | ours
+    lines = (f"{k}={v}\n" if v != "n" else f"# {k} is not set\n" for k, v in merged.items())
     (build / "wanted.config").write_text("".join(lines))
     env = ENVIRONMENT | {"KCONFIG_CONFIG": "wanted.config"}
     job.run("configuring", *make, "olddefconfig", cwd=source, env=env)
 
     config = (build / "wanted.config").read_text()
     write_if_changed(build / ".config", config.encode())
-    return unhonoured(wishes, config)
+    return unhonoured(wanted, config)
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class Variant:
     tree: Tree
     configs: tuple[str, ...]
     start: str | Path = "tinyconfig"
-    wishes: kconfig.Wishes = kconfig.NONE  # a user's, which may undo those of `configs`
+    options: kconfig.UserOptions = kconfig.NONE  # a user's, which may undo those of `configs`
 
     def build_folder(self) -> Path:
         return self.tree.home() / "build"
@@ -150,10 +150,10 @@ class Variant:
         source, build = self.tree.prepare(), self.build_folder()
         make = ["make", "-C", str(source), f"O={build}", f"-j{parallelism()}"]
         build.mkdir(exist_ok=True)
-        wanted = fragment(*self.configs) + self.wishes.fragment
+        wanted = fragment(*self.configs) + self.options.fragment
         dropped = configure(job, make, source, build, wanted, self.start)
-        check_insisted_on(self.wishes, build)
-        if dropped and not self.wishes:
+        check_required(self.options, build)
+        if dropped and not self.options:
             raise LabError(f"Kconfig does not honour {', '.join(dropped)} in {HOME / 'config'}")
         return make
 

@@ -49,7 +49,7 @@ def _configure(
     build: Path,
     theirs: Path | None,
     names: Sequence[str],
-    wishes: kconfig.Wishes,
+    options: kconfig.UserOptions,
 ) -> list[str]:
     """From their config if they have one, and else from ours. Returns the make command."""
     build.mkdir(parents=True, exist_ok=True)
@@ -59,9 +59,9 @@ def _configure(
     else:
         # A tree from `patches edit` has our options, and any other is told that it does not.
         configs = "base", *parts.configs(names or ["morsels", "planted"])
-    wanted = kernel.fragment(*configs) + wishes.fragment
+    wanted = kernel.fragment(*configs) + options.fragment
     dropped = kernel.configure(job, make, source, build, wanted, theirs or "tinyconfig")
-    kernel.check_insisted_on(wishes, build)
+    kernel.check_required(options, build)
     if dropped:
         say(f"that tree does not have {', '.join(dropped)}")
     return make
@@ -76,7 +76,7 @@ def _install_modules(job: Job, make: list[str], source: Path, build: Path) -> No
 def build_tree(
     source: Path,
     names: Sequence[str] = (),
-    wishes: kconfig.Wishes = kconfig.NONE,
+    options: kconfig.UserOptions = kconfig.NONE,
     has_modules: bool = False,
 ) -> Path:
     """Returns its bzImage. `names` are parts of our series.
@@ -89,7 +89,7 @@ def build_tree(
     host.ensure("build")
 
     theirs = source / ".config" if (source / ".config").is_file() else None
-    needs_copy = bool(names or (wishes and theirs))
+    needs_copy = bool(names or (options and theirs))
     home = home_for(source, needs_copy)
     with locked(home.name) as lock:
         job, environment = Job(home.name, lock), kernel.ENVIRONMENT
@@ -101,7 +101,7 @@ def build_tree(
         if build == source:
             make, environment = ["make", f"-j{parallelism()}"], {"ARCH": "x86_64"}
         else:
-            make = _configure(job, source, build, theirs, names, wishes)
+            make = _configure(job, source, build, theirs, names, options)
         _check_needs(build / ".config", theirs or "the kernel")
 
         has_modules &= "CONFIG_MODULES=y" in (build / ".config").read_text()
@@ -112,7 +112,7 @@ def build_tree(
     return build / "arch/x86/boot/bzImage"
 
 
-def reconfigure(wishes: kconfig.Wishes, *, debug: bool) -> Path:
+def reconfigure(options: kconfig.UserOptions, *, debug: bool) -> Path:
     """Our kernel with those options too. Returns the folder of the result."""
     usual = kernel.DEBUG_VARIANT if debug else kernel.BASE_VARIANT
 
@@ -120,10 +120,10 @@ def reconfigure(wishes: kconfig.Wishes, *, debug: bool) -> Path:
         host.ensure("build")
         # In the usual variant's build folder, so that only what the options touch is compiled
         with locked(usual.name) as lock:
-            replace(usual, wishes=wishes).build(Job(usual.name, lock), output)
+            replace(usual, options=options).build(Job(usual.name, lock), output)
 
-    result = derived("custom-kernel", f"{usual.recipe().result().name} {wishes}".encode(), build)
-    if dropped := kernel.unhonoured(wishes.fragment, (result / "config").read_text()):
+    result = derived("custom-kernel", f"{usual.recipe().result().name} {options}".encode(), build)
+    if dropped := kernel.unhonoured(options.fragment, (result / "config").read_text()):
         say(f"our kernel does not have {', '.join(dropped)}")
     return result
 

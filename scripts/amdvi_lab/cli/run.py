@@ -15,13 +15,13 @@ from amdvi_lab.cli.terminal import own_streams
 from amdvi_lab.errors import INCONCLUSIVE_STATUS, LabError, UsageError
 from amdvi_lab.text.messages import say, tell
 from amdvi_lab.text.units import counted
-from amdvi_lab.vm import Vm, VmConfig, features
+from amdvi_lab.vm import Vm, VmConfig, features, run_options
 from amdvi_lab.vm.checker import HEADLINE
-from amdvi_lab.vm.launch import Wiring, command_line
 from amdvi_lab.vm.options import seconds
+from amdvi_lab.vm.validation import validate
 
 if TYPE_CHECKING:
-    from amdvi_lab.vm.verdict import Verdict
+    from amdvi_lab.vm.result import RunResult
 
 REPORT_LINES = 25
 NO_REBOOT = "the script of --after-reboot, since the guest started no new kernel"
@@ -30,7 +30,7 @@ NO_REBOOT = "the script of --after-reboot, since the guest started no new kernel
 def add(commands: Commands) -> None:
     parser = commands.add("run", _run, "boot the guest, for a shell or for one command")
     parser.usage = "%(prog)s [OPTIONS] [-- CMD ARG...]"
-    VmConfig.add_options(parser)
+    run_options.add_options(parser)
     option = parser.add_argument
     option("--timeout", type=seconds, metavar="SECONDS", help="for boot and command; exits 124")
     option("--after-reboot", metavar="SCRIPT", help="for the shell of the next kernel")
@@ -53,14 +53,14 @@ def _tell_of_faults(trace: Path) -> None:
             say(f"{counted(count, 'fault')}; {_advice_on_faults(trace)}")
 
 
-def _tell_verdict(verdict: "Verdict", config: VmConfig) -> None:
+def _tell_checked_result(result: "RunResult", config: VmConfig) -> None:
     from amdvi_lab.findings.text import format_finding
 
-    for finding in (*verdict.warnings, *verdict.findings):
+    for finding in (*result.warnings, *result.findings):
         tell(f"\n{format_finding(finding, full=config.full_findings)}\n\n")
-    has_room = verdict.faults and not verdict.is_inconclusive
+    has_room = result.faults and not result.is_inconclusive
     advice = [_advice_on_faults(config.trace)] if has_room else []
-    say("; ".join([f"checker: {verdict}", *advice]))
+    say("; ".join([f"checker: {result}", *advice]))
 
 
 def _tell_of_reports(vm: Vm) -> None:
@@ -120,12 +120,12 @@ def _tell_of_guest(vm: Vm) -> None:
 
 def _tell_result(vm: Vm) -> None:
     config = vm.config
-    if vm.verdict:
-        _tell_verdict(vm.verdict, config)
+    if vm.result:
+        _tell_checked_result(vm.result, config)
         return
     _tell_of_reports(vm)
     if config.trace and config.trace.is_file() and not vm.was_lost:
-        for iommu in config.iommus():
+        for iommu in vm.machine.iommus:
             _tell_of_faults(iommu.trace_name(config.trace))
 
 
@@ -136,17 +136,7 @@ def _tell_how_to_attach(vm: Vm) -> None:
 
 
 def _run(options: Namespace) -> int:
-    config = VmConfig.from_options(options)
-    config.validate()
-    command = options.command[1:] if options.command[:1] == ["--"] else options.command
-    if config.no_agent and (command or options.after_reboot):
-        raise UsageError("--no-agent takes no command, since nothing in the guest could run it")
-    if options.after_reboot and not config.reboots:
-        raise UsageError("--after-reboot needs --reboots")
-    if options.dry_run:
-        print(shlex.join(command_line(config, config.guest(), Wiring())))
-        return 0
-
+    config = run_options.config_of(options)
     # Nobody could read a trace without a name, and a long run would fill the disk with it.
     vm: Vm = Vm(
         config,
@@ -155,6 +145,16 @@ def _run(options: Namespace) -> int:
         keeps_trace=False,
         on_gdb_wait=lambda: _tell_how_to_attach(vm),
     )
+    validate(vm.inputs)
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if config.no_agent and (command or options.after_reboot):
+        raise UsageError("--no-agent takes no command, since nothing in the guest could run it")
+    if options.after_reboot and not config.reboots:
+        raise UsageError("--after-reboot needs --reboots")
+    if options.dry_run:
+        print(shlex.join(vm.dry_run()))
+        return 0
+
     try:
         with vm:
             _tell_of_guest(vm)
@@ -164,15 +164,15 @@ def _run(options: Namespace) -> int:
                 vm.checks.own_unchecked.append(NO_REBOOT)
     except LabError as error:
         # Or `git bisect` would skip the very commit that made the kernel panic.
-        if not (vm.verdict and vm.verdict.findings):
+        if not (vm.result and vm.result.findings):
             raise
         say(str(error))
-        return vm.verdict.status
+        return vm.result.status
     finally:
         _tell_result(vm)
 
-    if vm.verdict:
-        return vm.verdict.status or status
+    if vm.result:
+        return vm.result.status or status
     if missed_script:
         say(f"did not run {NO_REBOOT}")
         return status if config.allow_unchecked else INCONCLUSIVE_STATUS

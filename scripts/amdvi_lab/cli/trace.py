@@ -37,7 +37,7 @@ def add(commands: Commands) -> None:
         if name in ("check", "report"):
             fields = ["fail_on", "warn", "suppressions", "allow_unchecked"]
             for field in fields + ["full_findings"] * (name == "check"):
-                OPTIONS[field].add_to(parser, field, None)
+                OPTIONS[field].add_to(parser)
         if name != "replay":
             parser.add_argument("--vmlinux", type=path, help="for symbols that the trace lacks")
             add_filters(parser, "--", "filters of the trace")

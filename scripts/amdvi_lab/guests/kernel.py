@@ -48,7 +48,7 @@ class Kernel:
     name: Path | None = None  # a file, or debian:SUITE
     tree: Path | None = None
     parts: Sequence[str] = ()  # of our series, for the tree
-    wishes: kconfig.Wishes = kconfig.NONE
+    options: kconfig.UserOptions = kconfig.NONE
     is_debug: bool = False
     modules: Path | None = None
     needs_modules: bool = False  # A tree's may take long to build.
@@ -62,12 +62,12 @@ class Kernel:
         """It stays the same if the sources are edited during the run."""
         if self.name:
             return prebuilt.kernel_in(self.name) or self.name
-        if self.tree or self.wishes:
+        if self.tree or self.options:
             from amdvi_lab.build import own
 
             if self.tree:
-                return own.build_tree(self.tree, self.parts, self.wishes, self.needs_modules)
-            return own.reconfigure(self.wishes, debug=self.is_debug) / "kernel"
+                return own.build_tree(self.tree, self.parts, self.options, self.needs_modules)
+            return own.reconfigure(self.options, debug=self.is_debug) / "kernel"
         return build.artifact("debug-kernel" if self.is_debug else "kernel")
 
     def bootable_image(self) -> Path:

@@ -10,7 +10,7 @@ from amdvi_lab.errors import UsageError
 from amdvi_lab.machine import images
 from amdvi_lab.machine.builtin import DISK_BYTES
 from amdvi_lab.machine.device import Backend, escape
-from amdvi_lab.machine.wishes import Wish
+from amdvi_lab.machine.specs import DeviceSpec
 from amdvi_lab.text.units import parse_size
 
 NewDisk = Callable[[int], str]  # From a size to the value of `-drive` for an empty medium
@@ -23,11 +23,14 @@ HOST_ADDRESS = "10.0.2.100"
 
 @dataclass(frozen=True)
 class Request:
-    """A wish being met. Settings that nobody takes out go to QEMU as properties."""
+    """A DeviceSpec on its way to being a Device.
+
+    A kind's function pops the settings that it knows. The rest go to QEMU as properties.
+    """
 
     number: int  # among this machine's devices, for names that must differ
     of_kind: int  # among those of its kind; both count from 1
-    wish: Wish
+    spec: DeviceSpec
     settings: dict[str, str]
     new_disk: NewDisk
 
@@ -39,7 +42,7 @@ class Request:
         return default if text is None else _number(key, text, allowed)
 
     def take_path(self, key: str) -> Path:
-        return (self.wish.folder / Path(self.settings.pop(key)).expanduser()).absolute()
+        return (self.spec.folder / Path(self.settings.pop(key)).expanduser()).absolute()
 
     def refuse_both(self, *keys: str) -> None:
         if len(given := [key for key in keys if key in self.settings]) > 1:

@@ -9,7 +9,7 @@ from amdvi_lab.machine import backing
 from amdvi_lab.machine.backing import NewDisk, Request
 from amdvi_lab.machine.builtin import WIDE_DMA, debug_exit
 from amdvi_lab.machine.device import ROOT_BUS, Device, Slot
-from amdvi_lab.machine.wishes import Wish
+from amdvi_lab.machine.specs import DeviceSpec
 
 # Two NICs on one cable
 CABLED_PORTS = ("igb,addr=09.0,cable=0", "igb,addr=0b.0,cable=0")
@@ -128,8 +128,10 @@ KINDS = {
 }
 
 
-def _make(wish: Wish, request: Request, further_roots: Collection[str | None]) -> list[Device]:
-    if not (kind := KINDS.get(wish.name)):
+def _make(
+    spec: DeviceSpec, request: Request, further_roots: Collection[str | None]
+) -> list[Device]:
+    if not (kind := KINDS.get(spec.name)):
         raise UsageError(f"there is no such device; choose from {', '.join(KINDS)}")
     device = kind.make(request)
     identity, bus, address = (request.settings.pop(key, None) for key in PLACE)
@@ -143,7 +145,7 @@ def _make(wish: Wish, request: Request, further_roots: Collection[str | None]) -
         bus=bus or device.bus,
         slot=slot,
         properties={**device.properties, **request.settings},
-        asked_as=wish.origin,
+        asked_as=spec.origin,
     )
     # A further root bus takes only bridges.
     needs_port = device.needs_port or (device.bus in further_roots and not device.own_slots)
@@ -154,16 +156,18 @@ def _make(wish: Wish, request: Request, further_roots: Collection[str | None]) -
     return [port, replace(device, bus=request.name("port"), slot=None)]
 
 
-def make(wishes: Sequence[str | Wish], new_disk: NewDisk, first_number: int = 1) -> list[Device]:
+def make(
+    specs: Sequence[str | DeviceSpec], new_disk: NewDisk, first_number: int = 1
+) -> list[Device]:
     """A device that needs a root port, and is put on a root bus, gets a port of its own."""
     devices: list[Device] = []
     names = []
-    for number, given in enumerate(wishes, first_number):
-        wish = Wish.parse(given) if isinstance(given, str) else given
-        names.append(wish.name)
-        request = Request(number, names.count(wish.name), wish, dict(wish.settings), new_disk)
+    for number, given in enumerate(specs, first_number):
+        spec = DeviceSpec.parse(given) if isinstance(given, str) else given
+        names.append(spec.name)
+        request = Request(number, names.count(spec.name), spec, dict(spec.settings), new_disk)
         try:
-            devices += _make(wish, request, [d.id for d in devices if d.driver == "pxb-pcie"])
+            devices += _make(spec, request, [d.id for d in devices if d.driver == "pxb-pcie"])
         except UsageError as error:
-            raise UsageError(f"{wish.origin}: {error}") from None
+            raise UsageError(f"{spec.origin}: {error}") from None
     return devices

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A whole machine, without the guest that runs on it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,15 +13,6 @@ from amdvi_lab.machine.iommu import Iommu
 CPU = "EPYC-Milan-v1,erms=off,fsrm=off,check=off"
 # Their rings would fault once the IOMMU is on. With a strict boot order, SeaBIOS leaves them alone.
 FIRMWARE_LEAVES_RUNNING = ("virtio-blk-pci", "virtio-scsi-pci")
-
-
-def _flatten(devices: Iterable[Device]) -> list[str]:
-    return [word for device in devices for word in device.arguments()]
-
-
-def arguments_for(devices: list[Device]) -> list[str]:
-    """For devices that are added to a machine by hand."""
-    return _flatten(slots.place(devices, iommus=1))
 
 
 @dataclass(frozen=True)

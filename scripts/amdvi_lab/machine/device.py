@@ -70,9 +70,6 @@ class Device:
             return json.dumps({"driver": self.driver, **values})
         return ",".join([self.driver, *(f"{k}={escape(v)}" for k, v in values.items())])
 
-    def sockets(self) -> list[Path]:
-        return [backend.socket for backend in self.backends if backend.socket]
-
     def arguments(self) -> Iterator[str]:
         for backend in self.backends:
             yield from (f"-{backend.option}", backend.value)

@@ -71,7 +71,7 @@ def place(devices: Sequence[Device], iommus: int, others: Iterable[Device] = ())
     buses = _buses(devices)
     # An IOMMU's own function takes the first slot that QEMU finds free.
     buses[ROOT_BUS].owners |= CHIPSET | {Slot(1 + n): "an IOMMU" for n in range(iommus)}
-    # Wishes first, so that no choice gets in their way.
+    # Devices with an explicit slot come first, so that no allocation takes their slot.
     for device in (*devices, *others):
         if device.slot and device.bus in buses:
             buses[device.bus].claim(device, device.slot)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from amdvi_lab.errors import UsageError
+from amdvi_lab.machine.device import Device
 
 MAX_PATH_BYTES = 107  # sockaddr_un.sun_path, without its NUL
 
@@ -19,10 +20,11 @@ def _is_bound(path: Path) -> bool:
         return probe.connect_ex(str(path)) not in (errno.ECONNREFUSED, errno.ENOENT)
 
 
-def check_free(paths: Iterable[Path]) -> None:
-    """Refuse a name unless it is unused, or is that of a socket whose server has gone."""
+def check_free_for(devices: Iterable[Device], gdb: Path | None = None) -> None:
+    """Refuses a socket's path unless it is unused, or is a socket whose server has gone."""
+    paths = [backend.socket for device in devices for backend in device.backends]
     seen = set()
-    for path in paths:
+    for path in filter(None, [*paths, gdb]):
         if len(bytes(path)) > MAX_PATH_BYTES:
             raise UsageError(f"{path} is too long for a socket: at most {MAX_PATH_BYTES} bytes")
         if path.is_symlink() or (path.exists() and not path.is_socket()):

@@ -12,7 +12,7 @@ from pathlib import Path
 from amdvi_lab.errors import UsageError
 from amdvi_lab.machine import ivrs as table
 from amdvi_lab.machine.catalogue import MAX_IOMMUS
-from amdvi_lab.machine.wishes import Wish
+from amdvi_lab.machine.specs import DeviceSpec
 from amdvi_lab.profile import Profile
 from amdvi_lab.selection import format_device, parse_device
 from amdvi_lab.text.messages import say
@@ -28,13 +28,13 @@ LAST_BUSES = 0xFE00
 # Each device's PCI class, by the addresses on the path to it from its root bus
 Classes = dict[tuple[str, ...], str]
 # The twin's devices by the same paths, and its further root buses by their numbers
-Wishes = dict[tuple[str, ...], Wish]
+Specs = dict[tuple[str, ...], DeviceSpec]
 
 
 @dataclass(frozen=True)
 class Twin:
     settings: list[str]  # of its IOMMUs
-    wishes: list[Wish]
+    specs: list[DeviceSpec]
 
 
 def _settings(ivrs: table.Ivrs, omitted: list[str]) -> list[str]:
@@ -81,17 +81,17 @@ def _further_iommus(ivrs: table.Ivrs, classes: Classes, origin: str) -> list[int
     return buses[: MAX_IOMMUS - 1]
 
 
-def _root_bus(number: int, has_iommu: bool, origin: str) -> Wish:
+def _root_bus(number: int, has_iommu: bool, origin: str) -> DeviceSpec:
     place = {"id": f"root-{number:02x}", "bus_nr": str(number)}
-    return Wish("iommu" if has_iommu else "pxb-pcie", place, origin)
+    return DeviceSpec("iommu" if has_iommu else "pxb-pcie", place, origin)
 
 
-def _wishes(classes: Classes, iommu_buses: list[int], origin: str) -> Wishes:
-    wishes: Wishes = {}
+def _specs(classes: Classes, iommu_buses: list[int], origin: str) -> Specs:
+    specs: Specs = {}
     for path, kind in classes.items():
         settings = {"id": _name(path[-1])}
         if len(path) > 1:
-            if not (parent := wishes.get(path[:-1])) or parent.name not in NEXT_BRIDGE:
+            if not (parent := specs.get(path[:-1])) or parent.name not in NEXT_BRIDGE:
                 raise ValueError(f"its lspci has no bridge above {path[-1]}")
             name = NEXT_BRIDGE[parent.name] if kind == BRIDGE else STAND_INS.get(kind, "edu")
             settings |= {"bus": parent.settings["id"], "addr": path[-1][3:]}
@@ -101,18 +101,18 @@ def _wishes(classes: Classes, iommu_buses: list[int], origin: str) -> Wishes:
         elif kind == BRIDGE:
             name, root = "pcie-root-port", path[0][:2]
             if number := int(root, 16):
-                host = wishes.setdefault((root,), _root_bus(number, number in iommu_buses, origin))
+                host = specs.setdefault((root,), _root_bus(number, number in iommu_buses, origin))
                 settings["bus"] = host.settings["id"]
         else:
             continue
-        wishes[path] = Wish(name, settings, f"{origin}: {path[-1]}")
+        specs[path] = DeviceSpec(name, settings, f"{origin}: {path[-1]}")
     # An IOMMU is part of the machine even if nothing is known to be behind it.
     for number in iommu_buses:
-        wishes.setdefault((f"{number:02x}",), _root_bus(number, True, origin))
-    return wishes
+        specs.setdefault((f"{number:02x}",), _root_bus(number, True, origin))
+    return specs
 
 
-def _omitted(ivrs: table.Ivrs, wishes: Wishes) -> list[str]:
+def _omitted(ivrs: table.Ivrs, specs: Specs) -> list[str]:
     """The twin's addresses of the devices behind bridges that the machine's IVRS does not list.
 
     They differ from the machine's if its firmware skipped bus numbers, which the twin's does not.
@@ -120,8 +120,8 @@ def _omitted(ivrs: table.Ivrs, wishes: Wishes) -> list[str]:
     omitted = []
     last_buses: dict[int, int] = {}  # by root bus
     secondary_buses: dict[tuple[str, ...], int] = {}  # by bridge
-    for path, wish in wishes.items():
-        if wish.name in NEXT_BRIDGE:
+    for path, spec in specs.items():
+        if spec.name in NEXT_BRIDGE:
             root = int(path[0][:2], 16)
             secondary_buses[path] = last_buses[root] = last_buses.get(root, root) + 1
         if len(path) > 1 and ivrs.spans and not ivrs.lists(parse_device(path[-1])):
@@ -134,7 +134,7 @@ def of(profile: Profile, path: Path) -> Twin:
         ivrs = table.parse(profile.ivrs) if profile.ivrs else table.Ivrs(preboot=False)
         classes = _classes(profile.lspci)
         iommu_buses = _further_iommus(ivrs, classes, str(path))
-        wishes = _wishes(classes, iommu_buses, str(path))
-        return Twin(_settings(ivrs, _omitted(ivrs, wishes)), [*wishes.values()])
+        specs = _specs(classes, iommu_buses, str(path))
+        return Twin(_settings(ivrs, _omitted(ivrs, specs)), [*specs.values()])
     except ValueError as error:
         raise UsageError(f"--profile: cannot read {path}: {error}") from None

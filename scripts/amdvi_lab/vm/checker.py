@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The checker of one IOMMU in a running VM.
 
-The model writes its findings to a file in our memory, apart from the trace, so that nothing which
-happens to the trace can change the result.
+The checker records its findings and counters in the verdict: a memfd in the format of a trace. It
+is separate from the trace, so that a full disk or a filter cannot change the run's result.
 """
 
 import re
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from amdvi_lab.trace import Trace
 
 POLL_SECONDS = 0.01
-# The line in which QEMU tells of a finding or a warning at once. It ends with the rule.
+# QEMU prints this line as soon as it has a finding or a warning. It ends with the rule's name.
 HEADLINE = re.compile(r"amd-iommu-shared: .* \[[\w-]+\]$")
 
 
@@ -30,17 +30,17 @@ class Checker:
         self._qmp = qmp
         self._taken_to: dict[str, int] = {}
         self._boot_end: int | None = None
-        self._has_judged_all = False
+        self._had_final_check = False
 
     @cached_property
-    def records(self) -> "Trace":
+    def verdict(self) -> "Trace":
         from amdvi_lab.trace import Trace
 
         return Trace(self._path, self._symbols)
 
     @property
     def is_final(self) -> bool:
-        return self._has_judged_all or self.records.is_complete
+        return self._had_final_check or self.verdict.is_complete
 
     def sync(self) -> None:
         self._qmp("amd-iommu-sync-trace")
@@ -50,12 +50,12 @@ class Checker:
         self._boot_end = self._path.stat().st_size
 
     def since_boot(self) -> "Trace":
-        return self.records.part(self._boot_end or self.records.start, None)
+        return self.verdict.part(self._boot_end or self.verdict.start, None)
 
     def settle(self, watch: Watch, is_running: Callable[[], bool], *, final: bool) -> None:
-        """Let the guest send the flushes that it owes now, and then have the rest judged.
+        """Waits for the invalidations that are pending now, and then has the rest reported.
 
-        It gets the grace period by the checker's clock, which stands still while the guest does.
+        The guest gets the grace period by the checker's clock, which stops while the guest does.
         """
         first = status = self._qmp("amd-iommu-check")
         while (
@@ -68,10 +68,10 @@ class Checker:
             status = self._qmp("amd-iommu-check")
         self._qmp("amd-iommu-check", settled=True, final=final)
         self.sync()
-        self._has_judged_all = final
+        self._had_final_check = final
 
     def take(self, reader: str) -> "Trace":
-        """What the model has written since the last call for that reader."""
-        start = self._taken_to.get(reader, self.records.start)
-        stop = self._taken_to[reader] = self.records.file.end()
-        return self.records.part(start, stop)
+        """The part of the verdict that was written since the last call with this `reader`."""
+        start = self._taken_to.get(reader, self.verdict.start)
+        stop = self._taken_to[reader] = self.verdict.file.end()
+        return self.verdict.part(start, stop)

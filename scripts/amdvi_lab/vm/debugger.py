@@ -8,8 +8,6 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from amdvi_lab.machine.device import escape
-
 
 def _private_folder() -> Path:
     """It stays, since the command line that `--dry-run` prints must work later."""
@@ -27,11 +25,3 @@ def _private_folder() -> Path:
 def private_socket() -> Path:
     """An unused name, in a folder that only this user can enter."""
     return _private_folder() / f"gdb-{secrets.token_hex(4)}"
-
-
-def qemu_arguments(socket: Path | None, port: int | None) -> list[str]:
-    if socket:
-        # The model looks for a character device with this id.
-        chardev = f"socket,id=gdb,server=on,wait=off,path={escape(socket)}"
-        return ["-chardev", chardev, "-gdb", "chardev:gdb", "-S"]
-    return ["-gdb", f"tcp:127.0.0.1:{port}", "-S"] if port else []

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from amdvi_lab.guests.linux import Linux
 from amdvi_lab.machine import slots
-from amdvi_lab.vm.machine import Vm
+from amdvi_lab.vm.vm import Vm
 
 DRIVE = f"0000:00:{slots.DRIVE}"
 REBIND = """

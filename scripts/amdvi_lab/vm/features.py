@@ -3,8 +3,8 @@
 
 from amdvi_lab.guests.linux import Linux
 from amdvi_lab.vm.config import VmConfig
-from amdvi_lab.vm.machine import Vm
 from amdvi_lab.vm.observers import addressed
+from amdvi_lab.vm.vm import Vm
 
 
 def _is_known_to_use_all(config: VmConfig) -> bool:

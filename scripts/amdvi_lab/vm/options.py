@@ -1,18 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The ways in which a field of VmConfig is an option of `amdvi-lab run`, there and back."""
+"""The kinds of field that VmConfig has. Each is also a kind of option of `amdvi-lab run`.
+
+A field is a descriptor, so that it can take one type and hold another: a path may be given as a
+str, and is always read as a Path.
+"""
 
 import math
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from amdvi_lab.selection import Selection, add_filters, read_filters
 from amdvi_lab.vm import debugger
 
 T = TypeVar("T")
+Given = TypeVar("Given")
+Held = TypeVar("Held")
+
+AnyPath = str | os.PathLike[str]
 
 
 def path(text: str) -> Path:
@@ -34,109 +41,154 @@ def seconds_or_zero(text: str) -> float:
     return 0.0 if text.strip("0.") == "" and "0" in text else seconds(text)
 
 
-@dataclass(frozen=True)
-class Option:
-    """One that takes a value. `name` is always that of the field."""
+class Option(Generic[Given, Held]):
+    """A field that takes a value of the type Given, and holds one of the type Held."""
 
-    flag: str
-    help: str
-    metavar: str | None = None
+    default: Held
     parse: Callable[[str], object] = str
     choices: Collection[str] | None = None
 
-    def add_to(self, parser: ArgumentParser, name: str, default: object, **more: Any) -> None:
-        parser.add_argument(
-            self.flag,
-            dest=name,
-            default=default,
-            type=self.parse,
-            choices=self.choices,
-            metavar=self.metavar,
-            help=self.help,
-            **more,
-        )
+    def __init__(self, flag: str, help: str, metavar: str | None = None) -> None:
+        self.flag = flag
+        self.help = help
+        self.metavar = metavar
 
-    def read(self, parsed: Namespace, name: str) -> object:
-        return getattr(parsed, name)
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
 
-    def convert(self, value: Any) -> object:
-        """From what a Python caller may give to what the command line would: a str to a Path."""
-        if self.parse is not path or value is None:
-            return value
-        return path(os.fsdecode(value)) if value else None
+    def __get__(self, config: object, owner: type) -> Held:
+        """`dataclass` reads a field's default from the class, where `config` is None."""
+        held: Held = self.default if config is None else vars(config)[self.name]
+        return held
 
-    def words(self, value: Any) -> list[str]:
+    def __set__(self, config: object, value: Given) -> None:
+        vars(config)[self.name] = self.convert(value)
+
+    def convert(self, value: Given) -> object:
+        return value
+
+    def add_to(self, parser: ArgumentParser) -> None:
+        self._add_argument(parser, default=self.default)
+
+    def _add_argument(self, parser: ArgumentParser, **more: Any) -> None:
+        how: dict[str, Any] = {"type": self.parse, "choices": self.choices, "metavar": self.metavar}
+        parser.add_argument(self.flag, dest=self.name, help=self.help, **how, **more)
+
+    def read(self, parsed: Namespace) -> Any:
+        """The field's value, from a parsed command line."""
+        return getattr(parsed, self.name)
+
+    def words(self, value: Held) -> list[str]:
+        """The command line that gives the field this value."""
         return [f"{self.flag}={value}"]
 
 
-class Switch(Option):
-    def add_to(self, parser: ArgumentParser, name: str, default: object, **more: Any) -> None:
-        parser.add_argument(self.flag, dest=name, action="store_true", help=self.help)
+class Value(Option[T, T]):
+    def __init__(
+        self,
+        flag: str,
+        help: str,
+        metavar: str | None = None,
+        *,
+        default: T,
+        parse: Callable[[str], T] | type[str] = str,
+        choices: Collection[str] | None = None,
+    ) -> None:
+        super().__init__(flag, help, metavar)
+        self.default = default
+        self.parse = parse
+        self.choices = choices
 
-    def words(self, value: Any) -> list[str]:
+
+class Switch(Option[bool, bool]):
+    default = False
+
+    def add_to(self, parser: ArgumentParser) -> None:
+        parser.add_argument(self.flag, dest=self.name, action="store_true", help=self.help)
+
+    def words(self, value: bool) -> list[str]:
         return [self.flag] if value else []
 
 
-class GdbSocket(Switch):
-    """A switch on the command line, where we choose the socket's name."""
+class File(Option[AnyPath | None, Path | None]):
+    """The path of a file, folder or socket."""
 
-    def read(self, parsed: Namespace, name: str) -> object:
-        return debugger.private_socket() if getattr(parsed, name) else None
+    default = None
+    parse = staticmethod(path)
+
+    def convert(self, value: AnyPath | None) -> Path | None:
+        return path(os.fsdecode(value)) if value else None
 
 
-class Repeated(Option):
-    def add_to(self, parser: ArgumentParser, name: str, default: object, **more: Any) -> None:
-        super().add_to(parser, name, [], action="append")
+class GdbSocket(File):
+    """A path in Python, and a switch on the command line, where the harness chooses the path."""
 
-    def read(self, parsed: Namespace, name: str) -> object:
-        return tuple(getattr(parsed, name))
+    def add_to(self, parser: ArgumentParser) -> None:
+        parser.add_argument(self.flag, dest=self.name, action="store_true", help=self.help)
 
-    def convert(self, value: Any) -> object:
-        """One value stands for a sequence of one."""
+    def read(self, parsed: Namespace) -> Path | None:
+        return debugger.private_socket() if getattr(parsed, self.name) else None
+
+    def words(self, value: Path | None) -> list[str]:
+        return [self.flag] if value else []
+
+
+class _Many(Option[Given | Iterable[Given] | None, tuple[Held, ...]]):
+    """An option that can be repeated. In Python, one value stands for a sequence of one."""
+
+    default = ()
+
+    def convert(self, value: Any) -> tuple[Any, ...]:
         items = [value] if value and isinstance(value, os.PathLike | str) else value or ()
-        return tuple(map(super().convert, items))
+        return tuple(items)
 
-    def words(self, value: Any) -> list[str]:
-        items = [value] if isinstance(value, Path | str) else value
-        return [f"{self.flag}={item}" for item in items]
+    def add_to(self, parser: ArgumentParser) -> None:
+        self._add_argument(parser, default=[], action="append")
+
+    def words(self, value: tuple[Held, ...]) -> list[str]:
+        return [f"{self.flag}={item}" for item in value]
 
 
-class Joined(Repeated):
-    """Repeated on the command line, and one string in the field."""
+class Repeated(_Many[str, str]):
+    pass
 
-    def read(self, parsed: Namespace, name: str) -> object:
-        return " ".join(getattr(parsed, name))
 
-    def convert(self, value: Any) -> object:
-        return value
+class Files(_Many[AnyPath, Path]):
+    parse = staticmethod(path)
 
-    def words(self, value: Any) -> list[str]:
-        return super().words([value])
+    def convert(self, value: Any) -> tuple[Path, ...]:
+        return tuple(path(os.fsdecode(item)) for item in super().convert(value) if item)
 
 
 class Listed(Repeated):
-    """Its values are separated by commas, or each has an option of its own."""
+    """On the command line, its values may also be separated by commas."""
 
-    def read(self, parsed: Namespace, name: str) -> object:
-        return tuple(item.strip() for text in getattr(parsed, name) for item in text.split(","))
-
-    def words(self, value: Any) -> list[str]:
-        return super().words([value] if isinstance(value, str) else value)
+    def read(self, parsed: Namespace) -> list[str]:
+        return [item.strip() for text in getattr(parsed, self.name) for item in text.split(",")]
 
 
-class Filters(Option):
+class Joined(Option[str, str]):
+    """Repeated on the command line, and one string in the field."""
+
+    default = ""
+
+    def add_to(self, parser: ArgumentParser) -> None:
+        self._add_argument(parser, default=[], action="append")
+
+    def read(self, parsed: Namespace) -> str:
+        return " ".join(getattr(parsed, self.name))
+
+
+class Filters(Option[Selection, Selection]):
     """A Selection, as an option for each of its criteria. `flag` is their prefix."""
 
-    def add_to(self, parser: ArgumentParser, name: str, default: object, **more: Any) -> None:
+    default = Selection()
+
+    def add_to(self, parser: ArgumentParser) -> None:
         add_filters(parser, self.flag, self.help)
 
-    def read(self, parsed: Namespace, name: str) -> object:
+    def read(self, parsed: Namespace) -> Selection:
         return read_filters(parsed)
 
     def words(self, value: Selection) -> list[str]:
         return [f"{self.flag}{criterion}={item}" for criterion, item in value.items()]
-
-
-def option(default: T, how: Option) -> T:
-    """Declares a field."""
-    return field(default=default, metadata={"option": how})

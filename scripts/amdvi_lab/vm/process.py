@@ -110,8 +110,8 @@ class QemuProcess:
         """With each page of RAM at a place of its own, so that a later QEMU can map it."""
 
         def set_format(is_mappable: bool) -> None:
-            wish = {"capability": "mapped-ram", "state": is_mappable}
-            self.qmp("migrate-set-capabilities", {"capabilities": [wish]})
+            setting = {"capability": "mapped-ram", "state": is_mappable}
+            self.qmp("migrate-set-capabilities", {"capabilities": [setting]})
 
         set_format(True)
         try:

@@ -43,8 +43,8 @@ class NamedTrace:
             raise UsageError(f"--trace: {name} {refusal}")
         self._is_open = True
         # QEMU must share our open file, or our lock would keep it out.
-        self.qemu_arguments = ["-add-fd", f"fd={self.fd},set={FIRST_FD_SET + self.fd}"]
-        self.qemu_path = Path(f"/dev/fdset/{FIRST_FD_SET + self.fd}")
+        self.fd_set = FIRST_FD_SET + self.fd
+        self.qemu_path = Path(f"/dev/fdset/{self.fd_set}")
 
     def _why_not(self) -> str | None:
         if not trace_lock.hold(self.fd):

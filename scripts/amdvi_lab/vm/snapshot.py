@@ -27,10 +27,13 @@ from typing import BinaryIO
 
 from amdvi_lab.build.recipe import identity
 from amdvi_lab.guests import Guest
+from amdvi_lab.guests.knowledge import Knowledge
 from amdvi_lab.machine import Device, images
 from amdvi_lab.paths import cache_root
-from amdvi_lab.vm.config import TRACE_NAME, VmConfig
-from amdvi_lab.vm.launch import Wiring, command_line, machine_for
+from amdvi_lab.vm.command_line import command_line
+from amdvi_lab.vm.hardware import added_devices, iommus_for, machine_for
+from amdvi_lab.vm.inputs import Inputs
+from amdvi_lab.vm.wiring import IommuFiles, Wiring
 
 FORMAT = 2
 HEADER = struct.Struct("<32sQI")  # the key, where the logs start, and the CRC
@@ -53,34 +56,40 @@ def _images(devices: Iterable[Device]) -> list[Path]:
     return [backend.file for device in devices for backend in device.backends if backend.file]
 
 
-def can_be_saved(config: VmConfig) -> bool:
+def can_be_saved(inputs: Inputs) -> bool:
+    config = inputs.config
     # We cannot know the state of what lies outside QEMU.
     outside = config.vfio_user or config.vfio_user_accel or config.qemu_args
-    settings = (setting for iommu in config.iommus() for setting in iommu.settings)
+    settings = (setting for iommu in iommus_for(inputs) for setting in iommu.settings)
     return not (
         config.cold
         or config.icount
         or config.is_debugged
         or outside
-        or not all(map(images.files_of, _images(config.added_devices())))
+        or not all(map(images.files_of, _images(added_devices(inputs))))
         or any(setting.partition("=")[0] in FROM_BOOT for setting in settings)
         # What goes to a pipe cannot be read back.
         or (config.trace and config.trace.exists() and not config.trace.is_file())
-        # It does not migrate; and with KVM the state would depend on the host.
+        # QEMU's amd-iommu does not migrate, and with KVM the state would depend on the host.
         or config.iommu == "stock"
         or config.accel != "tcg"
     )
 
 
-def _key(config: VmConfig, guest: Guest, is_traced: bool) -> bytes:
-    """Our own artifacts count by their paths, which are hashes of their sources."""
-    wiring = Wiring(channel=0, trace=TRACE_NAME if is_traced else None)
-    machine = machine_for(config, guest, wiring)
+def _key(inputs: Inputs, guest: Guest, knowledge: Knowledge, is_traced: bool) -> bytes:
+    """A hash of the command line and of the user's files that it names.
+
+    Descriptors and paths that differ from run to run get fixed values. The paths of the lab's own
+    builds are hashes of their sources, so their content need not be read.
+    """
+    files = IommuFiles(Path("trace") if is_traced else None)
+    wiring = Wiring(channel=0, iommu_files={iommu.id: files for iommu in iommus_for(inputs)})
+    machine = machine_for(inputs, guest, wiring)
     devices = tuple(
         replace(device, backends=()) if device.properties.get("fsdev") in MOUNTED_LATER else device
         for device in machine.devices
     )
-    argv = command_line(config, guest, wiring, replace(machine, devices=devices))
+    argv = command_line(inputs.config, guest, knowledge, replace(machine, devices=devices), wiring)
     digest = hashlib.sha256(repr((FORMAT, argv)).encode())
     # The saved guest has read from its drives, and may have cached what it read.
     for image in _images(devices):
@@ -149,7 +158,7 @@ def _blocks_with_data(fd: int) -> Iterator[tuple[int, bytes]]:
 
 
 def _crc(file: BinaryIO, logs_start: int) -> int:
-    """It moves the file's offset."""
+    """The CRC of all behind the header. It moves the file's offset."""
     crc = zlib.crc32(b"%d %d" % (logs_start, os.fstat(file.fileno()).st_size))
     for offset, block in _blocks_with_data(file.fileno()):
         crc = zlib.crc32(block, zlib.crc32(b"%d" % offset, crc))
@@ -163,27 +172,26 @@ def _read_logs(file: BinaryIO) -> Iterator[bytes]:
 
 @dataclass(frozen=True)
 class Saved:
-    """QEMU must read this very file, since another run may replace what has its name."""
+    """An open snapshot. QEMU inherits the descriptor, since another run may replace the path."""
 
     file: BinaryIO
     logs: Sequence[bytes]
 
-    def qemu_arguments(self) -> list[str]:
-        settings = (
-            "migration.x-mmap-incoming-ram",
-            *("amd-iommu-shared.trace-append", "amd-iommu-shared.trace-seamless"),
-        )
-        stream = f"file:/proc/self/fd/{self.file.fileno()},offset={STREAM_OFFSET}"
-        return ["-incoming", stream, *(w for name in settings for w in ("-global", f"{name}=on"))]
+    @property
+    def uri(self) -> str:
+        """For QEMU's -incoming."""
+        return f"file:/proc/self/fd/{self.file.fileno()},offset={STREAM_OFFSET}"
 
 
 class Snapshot:
-    def __init__(self, config: VmConfig, guest: Guest, *, is_traced: bool) -> None:
-        self._key = _key(config, guest, is_traced)
+    def __init__(
+        self, inputs: Inputs, guest: Guest, knowledge: Knowledge, *, is_traced: bool
+    ) -> None:
+        self._key = _key(inputs, guest, knowledge, is_traced)
         self._path = folder() / f"{self._key.hex()[:16]}.state"
 
     def _is_intact(self, file: BinaryIO, logs_start: int, crc: int) -> bool:
-        """It also notes that the snapshot has been used."""
+        """Also touches the stamp, whose mtime says when the snapshot was last used."""
         # Before the file is read, so that a write meanwhile is noticed the next time
         stamp = _stamp_for(file)
         with suppress(OSError):
@@ -196,7 +204,7 @@ class Snapshot:
         return True
 
     def open(self) -> Saved | None:
-        """If there is a sound one."""
+        """None if there is no such snapshot, or if it is damaged."""
         try:
             file = self._path.open("rb", buffering=0)
         except OSError:

@@ -123,7 +123,7 @@ class Bench:
             if not at_boot and not console:
                 raise
             ending = error.message
-        warnings = unusual(vm.verdict.warnings if vm.verdict else [])
+        warnings = unusual(vm.result.warnings if vm.result else [])
         visits = {(int(site, 16), int(back, 16)) for site, back in REACHED.findall(console)}
         return _Run(step, by_cause(findings + unusual(vm.findings)), warnings, visits, ending)
 

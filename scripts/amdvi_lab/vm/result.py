@@ -8,9 +8,9 @@ from amdvi_lab.text.units import counted
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict(Result):
-    is_final: bool = True  # False if QEMU was lost before the checker's last look
-    was_lost: bool = False  # so that the run has failed, whatever the user accepts
+class RunResult(Result):
+    is_final: bool = True  # False if QEMU was lost before the checker's final check
+    was_lost: bool = False  # The guest was lost, which --allow-unchecked does not excuse.
     faults: int = 0
     stale_uses: int = 0  # DMAs that a stale entry served, whether or not that was legal
     has_markers: bool = False

@@ -18,10 +18,12 @@ WORD = re.compile(r"(?:,,|[^,])+")
 
 
 @dataclass(frozen=True)
-class Wish:
-    name: str
+class DeviceSpec:
+    """One device as the user wrote it. `catalogue.make` turns it into a Device."""
+
+    name: str  # a key of catalogue.KINDS
     settings: Mapping[str, str]
-    origin: str  # for messages
+    origin: str  # where the user wrote it, for error messages
     folder: Path = Path()  # where its relative paths start
 
     @classmethod
@@ -54,7 +56,7 @@ def _load(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not TOML: {error}") from None
 
 
-def _wish(table: dict[str, Any], origin: str, folder: Path) -> Wish:
+def _spec_of(table: dict[str, Any], origin: str, folder: Path) -> DeviceSpec:
     settings = {}
     for key, value in table.items():
         if not KEY.fullmatch(key) or not isinstance(value, str | int):
@@ -65,10 +67,10 @@ def _wish(table: dict[str, Any], origin: str, folder: Path) -> Wish:
     if "name" not in settings:
         raise UsageError(f"{origin} has no name")
     name = settings.pop("name")
-    return Wish(name, settings, f"{origin} ({name})", folder)
+    return DeviceSpec(name, settings, f"{origin} ({name})", folder)
 
 
-def read(path: Path) -> list[Wish]:
+def read(path: Path) -> list[DeviceSpec]:
     content = _load(path)
     if (version := content.pop("format", FORMAT)) != FORMAT:
         raise UsageError(f"{path} has format {version!r}, and this version reads {FORMAT}")
@@ -77,4 +79,6 @@ def read(path: Path) -> list[Wish]:
         raise UsageError(f"{path} has {next(iter(content))!r}, but may only have [[device]] tables")
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise UsageError(f"{path}: each device must start with [[device]]")
-    return [_wish(table, f"{path}: device {n}", path.parent) for n, table in enumerate(tables, 1)]
+    return [
+        _spec_of(table, f"{path}: device {n}", path.parent) for n, table in enumerate(tables, 1)
+    ]
