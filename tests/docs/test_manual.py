@@ -126,9 +126,15 @@ def test_links():
     assert broken == []
 
 
-def test_every_page_command_and_option_is_listed():
+def test_every_page_and_command_is_listed():
     readme, reference = PAGES[0].read_text(), (CHECKOUT / "docs/cli.md").read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
     names = [command.__name__.rpartition(".")[2] for command in COMMANDS]
-    names += [option.flag for option in OPTIONS.values()]
-    assert [name for name in names if f"`{name}" not in reference] == []
+    assert [name for name in names if f"`{name}`" not in reference] == []
+
+
+def test_grep_finds_every_option_of_run():
+    named = set(re.findall(r"--[\w-]+", "".join(page.read_text() for page in PAGES)))
+    # "--trace-" is no option, but the prefix of the filters.
+    flags = {option.flag for option in OPTIONS.values() if not option.flag.endswith("-")}
+    assert flags - named == set()
