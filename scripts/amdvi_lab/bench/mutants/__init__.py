@@ -7,21 +7,21 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from amdvi_lab import build
-from amdvi_lab.bench.mutants import kernel, load, score, trial
+from amdvi_lab.bench.mutants import kernel, score, trial
 from amdvi_lab.bench.mutants.generator import Mutant
 from amdvi_lab.bench.mutants.score import tables
 from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.plots import Bars, Plot
 from amdvi_lab.bench.rows import Row, select
 from amdvi_lab.build.recipe import derived
+from amdvi_lab.build.sources import sha256_of
 from amdvi_lab.errors import UsageError
-from amdvi_lab.findings import text
-from amdvi_lab.guests import kinds
-from amdvi_lab.paths import write_if_changed
+from amdvi_lab.paths import PACKAGE, files_below, write_if_changed
 from amdvi_lab.text.messages import say
 
 __all__ = ["measure", "plots", "tables"]
@@ -40,11 +40,23 @@ def choose(mutants: Sequence[Mutant], patterns: Sequence[str]) -> list[Mutant]:
     return sorted(chosen, key=lambda mutant: hashlib.sha256(mutant.name.encode()).digest())
 
 
+def outcomes_key(built: Sequence[Path], package: Path = PACKAGE) -> bytes:
+    """Covers all that can change an outcome: the builds, the harness and its libraries.
+
+    The whole harness counts, since a list of the modules that matter would go out of date. Only
+    survivors.toml is left out, because it is applied to outcomes after they have been saved. The
+    path of each build is a hash of its sources.
+    """
+    ignored = {"__pycache__", "sources", score.SURVIVORS.name}
+    names = (path.relative_to(package) for path in files_below(package))
+    own = {str(name): sha256_of(package / name) for name in names if ignored.isdisjoint(name.parts)}
+    libraries = sorted({f"{each.name} {each.version}" for each in metadata.distributions()})
+    return repr((built, own, libraries)).encode()
+
+
 def _folder_of_outcomes(image: Path) -> Path:
-    """One for each model, kernel, load, list of promises and way of showing findings."""
     built = [image, build.artifact("qemu"), build.artifact("initrd")]
-    code = [Path(str(module.__file__)).read_text() for module in (load, trial, kinds, text)]
-    return derived("mutant-outcomes", repr((built, code)).encode(), lambda _: None)
+    return derived("mutant-outcomes", outcomes_key(built), lambda _: None)
 
 
 def remembered(path: Path, work: Callable[[], object]) -> Any:
