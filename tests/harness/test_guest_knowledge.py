@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """What the lab learns from a kernel's image, and that it says so whenever a part is missing."""
 
+import os
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,16 +10,21 @@ import pytest
 
 from amdvi_lab import build
 from amdvi_lab.build import prebuilt
-from amdvi_lab.guests import dma_api, tracers
-from amdvi_lab.guests.description import ESSENTIAL, LinuxImage
+from amdvi_lab.guests import disassembly, dma_api, layouts, orc, tracers
+from amdvi_lab.guests.description import ESSENTIAL, Description
 from amdvi_lab.guests.elf import Elf, Symbol
-from amdvi_lab.guests.knowledge import NO_DMA_API, NO_SLABS, Knowledge
+from amdvi_lab.guests.kernel import Kernel
+from amdvi_lab.guests.knowledge import NO_DMA_API, NO_SLABS, NO_UNWIND_DATA, Knowledge
 from amdvi_lab.guests.linux import unchecked_in_linux
+from amdvi_lab.guests.linux_image import LinuxImage, symbols_of
 from lab import error_line, lab
 
-LAYOUTS = "pages", "slabs", "modules", "module-regions", "module-symbols", "module-unwind-table"
-LAYOUTS += "device-name", "page-lru", "folio-batch", "slab-cache", "sg-pointers", "lists"
 NEWEST_VERSION = 7, 3
+SUITES = [
+    pytest.param("bookworm", marks=pytest.mark.long),
+    pytest.param("trixie", marks=pytest.mark.long),
+    "trixie-backports",
+]
 
 
 @pytest.fixture(scope="module")
@@ -30,43 +36,153 @@ def open_elf():
 @pytest.fixture(scope="module")
 def bzimage(open_elf):
     """Ours has kallsyms for its functions, and no types."""
-    return LinuxImage(open_elf(build.artifact("bzimage")), None)
+    elf = open_elf(build.artifact("bzimage"))
+    return elf, symbols_of(elf)
 
 
-def with_symbols(linux, symbols):
-    changed = LinuxImage(linux._image, None)
-    changed._symbols = symbols
-    return changed
+@pytest.fixture(scope="module", params=SUITES)
+def debian(open_elf, request):
+    """With BTF, ORC, and kallsyms for its variables too"""
+    elf = open_elf(prebuilt.kernel_in(Path(f"debian:{request.param}")))
+    return elf, symbols_of(elf), layouts.of_kernel(elf, None, None)
 
 
-def renamed(linux, name):
-    assert any(symbol.name == name for symbol in linux._symbols)
-    symbols = [s._replace(name="renamed") if s.name == name else s for s in linux._symbols]
-    return with_symbols(linux, symbols)
+def describe(elf, symbols, types=None):
+    return Description(LinuxImage(elf, symbols), types or {})
 
 
-def layouts(linux):
-    return {key: linux.keys.get(key) for key in LAYOUTS}
+def renamed(bzimage, name):
+    elf, symbols = bzimage
+    assert any(symbol.name == name for symbol in symbols)
+    return describe(elf, [s._replace(name="renamed") if s.name == name else s for s in symbols])
 
 
-def test_kallsyms_tell_as_much_as_debug_information(bzimage, open_elf):
-    vmlinux = open_elf(build.artifact("kernel").with_name("vmlinux"))
-    with_dwarf = LinuxImage(bzimage._image, vmlinux)
-    assert (bool(with_dwarf._structs), bool(bzimage._structs)) == (True, False)
-    assert layouts(bzimage) == layouts(with_dwarf)
-    assert (bzimage.lacks(), bzimage.dma_lacks()) == ([], [])
+def offsets(description):
+    return {key: row for key, row in description.keys.items() if key in layouts.ROWS}
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("suite", ["bookworm", "trixie", "trixie-backports"])
-def test_kallsyms_tell_as_much_as_btf(open_elf, suite):
-    whole = LinuxImage(open_elf(prebuilt.kernel_in(Path(f"debian:{suite}"))), None)
-    starts = {function.start for function in whole.functions}
-    bare = with_symbols(whole, [symbol for symbol in whole._symbols if symbol.address in starts])
-    bare._structs = {}
-    assert all(layouts(whole).values())
-    assert layouts(bare) == layouts(whole)
-    assert (bare.lacks(), bare.dma_lacks()) == ([], [])
+def forbid_disassembly(monkeypatch):
+    monkeypatch.setattr(disassembly, "Cs", lambda *_: pytest.fail("it was disassembled"))
+
+
+def test_kallsyms_tell_as_much_as_debug_information(bzimage, open_elf, monkeypatch):
+    alone, kernel = describe(*bzimage), Kernel()
+    assert (alone.lacks(), alone.dma_lacks()) == ([], [])
+    elf, vmlinux = bzimage[0], kernel.symbols_file()
+    assert layouts.of_kernel(elf, None, None) == {}
+    types = layouts.of_kernel(elf, vmlinux, kernel.build_tree())
+    # The rest takes a build tree, which a cache that was imported does not have.
+    assert types.keys() >= {"modules", "module-regions", "module-symbols", "lists", "device-name"}
+    if layouts.are_complete(types):
+        forbid_disassembly(monkeypatch)
+    assert offsets(describe(elf, symbols_of(elf, open_elf(vmlinux)), types)) == offsets(alone)
+
+
+def test_kallsyms_tell_as_much_as_btf(debian, monkeypatch):
+    elf, symbols, types = debian
+    starts = {function.start for function in LinuxImage(elf, symbols).functions}
+    alone = describe(elf, [symbol for symbol in symbols if symbol.address in starts])
+    assert (alone.lacks(), alone.dma_lacks()) == ([], [])
+    forbid_disassembly(monkeypatch)
+    whole = offsets(describe(elf, symbols, types))
+    assert whole.keys() == layouts.ROWS.keys()
+    if "free_unref_folios" not in {symbol.name for symbol in symbols}:
+        del whole["folio-batch"]
+    assert offsets(alone) == whole
+
+
+def test_each_offset_that_the_types_lack_is_missed(debian):
+    """Disassembly must not fill the gap: the structure has changed in a way that we do not know."""
+    elf, symbols, types = debian
+    image = LinuxImage(elf, symbols)
+    optional = set() if "free_unref_folios" in image.addresses else {"folio-batch"}
+    for key in layouts.ROWS.keys() - optional:
+        description = Description(image, {k: row for k, row in types.items() if k != key})
+        assert description.lacks() + description.dma_lacks(), key
+
+
+def test_orc_encoding_is_the_one_that_the_kernel_states(debian, monkeypatch):
+    """The commonest entry is that of a call, with its frame at an offset from sp."""
+    elf, symbols, types = debian
+    rows = describe(elf, symbols, types).keys["rule-codes"]
+    meanings = {rows[at]: rows[at + 1 : at + 4] for at in range(0, len(rows), 4)}
+    codes = memoryview(elf.section(".orc_unwind").content).cast("H")[2::3].tolist()
+    assert meanings[max(set(codes), key=codes.count)] == [1, 0, 0]
+
+    monkeypatch.setattr(orc, "BY_HASH", {})
+    monkeypatch.setattr(orc, "BEFORE_6_4", None)
+    assert describe(elf, symbols, types).lacks() == [NO_UNWIND_DATA]
+
+
+def test_unknown_orc_encoding_is_not_guessed():
+    assert orc.rule_codes(b"", (6, 1))
+    assert orc.rule_codes(bytes(20), NEWEST_VERSION) == orc.rule_codes(b"", ()) == []
+
+
+UNUSUAL_TYPES = """
+struct page { long flags[3]; union { struct { long lru; }; long compound_head; }; int _refcount; };
+struct slab { long unused[2], slab_cache; };
+struct kmem_cache { char *name; int object_size, size; };
+enum mod_mem_type { MOD_INIT_TEXT = 1, MOD_TEXT };
+struct module { long list; struct { int size; void *base; } mem[3]; };
+"""
+UNUSUAL_LAYOUTS = {
+    "pages": [40, 32],
+    "page-lru": [24],
+    "slabs": [24, 16, 8],
+    "slab-cache": [12, 0],
+    "module-regions": [48, 40, 32, 24],
+}
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """A build tree whose bzImage is ours, and whose headers are not Linux's."""
+    (tmp_path / "mm").mkdir()
+    (tmp_path / "mm/slab.h").write_text(UNUSUAL_TYPES)
+    (tmp_path / "mm/slab_common.c").write_text('#include "slab.h"\n')
+    (tmp_path / "mm/.slab_common.o.cmd").write_text(
+        "savedcmd_mm/slab_common.o := gcc -Wp,-MMD,mm/.slab_common.o.d -nostdinc -I./include -g"
+        " -femit-struct-debug-baseonly -DNAME='\"mm\"' -c -o mm/slab_common.o mm/slab_common.c"
+        " ; ./tools/objtool/objtool mm/slab_common.o\n"
+    )
+    (tmp_path / ".config").touch()
+    (tmp_path / "arch/x86/boot").mkdir(parents=True)
+    (tmp_path / "arch/x86/boot/bzImage").write_bytes(build.artifact("bzimage").read_bytes())
+    subprocess.run(["strip", "-g", "-o", tmp_path / "vmlinux", Kernel().symbols_file()], check=True)
+    return tmp_path
+
+
+def test_types_come_from_the_build_tree_which_is_only_read(tree, monkeypatch):
+    forbid_disassembly(monkeypatch)
+    files = set(tree.rglob("*"))
+    assert layouts.from_build_tree(tree, tree / "vmlinux") == UNUSUAL_LAYOUTS
+    knowledge = Kernel(tree / "arch/x86/boot/bzImage").knowledge([], [])
+    assert ";28;20\n" in knowledge.description.read_text()
+    assert knowledge.dma_lacks == [
+        NO_DMA_API,
+        "struct scatterlist",
+        "struct device",
+        "struct folio_batch",
+    ]
+    assert set(tree.rglob("*")) == files
+
+
+def test_header_that_changed_after_the_build_is_not_believed(tree):
+    later = (tree / "vmlinux").stat().st_mtime + 1
+    os.utime(tree / "mm/slab.h", (later, later))
+    assert layouts.from_build_tree(tree, tree / "vmlinux") == {}
+
+
+def test_tree_that_cannot_compile_leaves_the_kernel_checkable(tree):
+    (tree / "mm/slab.h").unlink()
+    knowledge = Kernel(tree / "arch/x86/boot/bzImage").knowledge([], [])
+    assert (knowledge.lacks, knowledge.dma_lacks) == ([], [])
+
+
+def test_damaged_types_are_passed_over(tmp_path):
+    (tmp_path / "vmlinux").write_bytes(Kernel().symbols_file().read_bytes()[:30_000_000])
+    assert layouts.from_dwarf(tmp_path / "vmlinux") == {}
 
 
 # Our own kernel lacks these, or does not need them.
@@ -99,8 +215,14 @@ def test_renamed_hook_of_another_version_is_missed(name):
 @pytest.mark.parametrize(
     ("function", "part"),
     [
-        ("vmalloc_to_page", "page use counts"),
-        ("vmemmap_populate", "page use counts"),
+        ("vmalloc_to_page", "page refcounts"),
+        ("vmemmap_populate", "page refcounts"),
+        ("page_frag_free", "page refcounts"),
+        ("page_frag_free", "struct page"),
+        ("device_match_name", "struct device"),
+        ("dma_direct_map_sg", "struct scatterlist"),
+        ("sg_init_table", "struct scatterlist"),
+        ("kfree", NO_SLABS),
         ("kmem_cache_size", NO_SLABS),
         ("slab_kmem_cache_release", NO_SLABS),
         ("find_module_all", "module list"),
@@ -112,6 +234,15 @@ def test_renamed_hook_of_another_version_is_missed(name):
 def test_part_that_is_learnt_from_a_function_is_missed_without_it(bzimage, function, part):
     linux = renamed(bzimage, function)
     assert part in linux.lacks() + linux.dma_lacks()
+
+
+@pytest.mark.parametrize("key", disassembly.STABLE)
+def test_offset_that_the_code_does_not_use_is_not_assumed(bzimage, monkeypatch, key):
+    row, function, members = disassembly.STABLE[key]
+    monkeypatch.setitem(disassembly.STABLE, key, (row, function, {*members, (4000, 8)}))
+    description = describe(*bzimage)
+    assert key not in description.keys
+    assert description.lacks() + description.dma_lacks()
 
 
 def assert_is_unchecked(linux, part):
@@ -128,13 +259,13 @@ def test_renamed_function_of_the_checkers_is_unchecked(bzimage, name):
     ("method", "part"),
     [
         ("_frame_pointers", "unwind data"),
-        ("_pages", "page use counts"),
+        ("_pages", "page refcounts"),
         ("_modules", "module list"),
     ],
 )
 def test_missing_layout_is_unchecked(bzimage, monkeypatch, method, part):
-    monkeypatch.setattr(LinuxImage, method, lambda _: {})
-    assert_is_unchecked(with_symbols(bzimage, bzimage._symbols), part)
+    monkeypatch.setattr(Description, method, lambda _: {})
+    assert_is_unchecked(describe(*bzimage), part)
 
 
 def test_kernel_without_any_symbols_is_inconclusive(tmp_path):
@@ -162,8 +293,8 @@ def test_renamed_trampoline_is_missed(tracer):
     ],
 )
 def test_link_time_optimisation_is_refused(bzimage, sign):
-    start = bzimage.functions[100].start + 1
-    linux = with_symbols(bzimage, [*bzimage._symbols, Symbol(start, sign)])
+    elf, symbols = bzimage
+    linux = describe(elf, [*symbols, Symbol(LinuxImage(*bzimage).functions[100].start + 1, sign)])
     assert linux.dma_lacks() == [NO_DMA_API]
     assert "hooks" not in linux.keys
 

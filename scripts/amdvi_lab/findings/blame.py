@@ -63,7 +63,9 @@ def _command_is_to_blame(finding: Finding) -> bool:
     if not edit or not edit.stack:
         return True
     # A function that promises its flushes sends them for its own edits.
-    promises = set(kind_of(command.stack).promising) & {frame.function for frame in command.stack}
+    promises = set(kind_of(command.stack).flush_owners) & {
+        frame.function for frame in command.stack
+    }
     if promises - {frame.function for frame in edit.stack}:
         return False
     is_kin = bool(_users(command.stack) & _users(edit.stack) - {""})

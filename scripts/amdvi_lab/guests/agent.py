@@ -106,12 +106,12 @@ class Agent(Link):
     def begin(self, watch: Watch, *, is_saved: bool) -> None:
         """Mount our folders, and give a guest that was saved time and randomness of its own."""
         if is_saved or self._has_share or self._has_folders:
-            wishes = is_saved, self._has_share, self._has_root
-            request = WAKE.pack(time.time_ns(), os.urandom(32), *wishes)
+            flags = is_saved, self._has_share, self._has_root
+            request = WAKE.pack(time.time_ns(), os.urandom(32), *flags)
             self._send(Frame.WAKE, request + (self._home.pack() if self._home else b""))
             self.wait_until_up(watch)
 
-    def _meet_new_kernel(self, watch: Watch) -> None:
+    def _on_new_kernel(self, watch: Watch) -> None:
         message = "the guest started another kernel; --reboots allows that"
         raise LostVm(message, self._emulator.console_excerpt())
 
@@ -146,7 +146,7 @@ class Agent(Link):
                 elif frame == Frame.EXIT:
                     return int(payload[0])
                 elif frame == Frame.READY:
-                    self._meet_new_kernel(watch)
+                    self._on_new_kernel(watch)
                     return 0
             watch()
 
@@ -154,16 +154,16 @@ class Agent(Link):
 class RebootingAgent(Agent):
     """A command that a new kernel cuts short has succeeded. A guest that sleeps is woken."""
 
-    _next_look = 0.0
+    _next_poll = 0.0
 
-    def _meet_new_kernel(self, watch: Watch) -> None:
+    def _on_new_kernel(self, watch: Watch) -> None:
         self.boots += 1
         self._outgoing.clear()
         self.begin(watch, is_saved=False)
 
     def _wake_if_asleep(self) -> None:
-        if time.monotonic() > self._next_look:
-            self._next_look = time.monotonic() + SLEEP_SECONDS
+        if time.monotonic() > self._next_poll:
+            self._next_poll = time.monotonic() + SLEEP_SECONDS
             # The guest may wake or end by itself, at any time.
             with suppress(LabError):
                 if self._emulator.qmp("query-status")["status"] == "suspended":

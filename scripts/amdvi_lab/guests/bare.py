@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A guest without our agent. Its whole life is one command, on its serial port."""
+"""A guest without our agent. It runs once, with its serial port as standard streams."""
 
 import select
 import socket
@@ -61,7 +61,7 @@ class Serial(Link):
         try:
             self._emulator.qmp("query-status")
         except LostVm:
-            # If QEMU is on its way out, this will say why.
+            # If QEMU is exiting, this will say why.
             for _ in range(10):
                 time.sleep(POLL_SECONDS)
                 watch()
@@ -81,7 +81,7 @@ class Serial(Link):
         self._has_run = True
         self._emulator.qmp("cont")
 
-        unsent, input_ended, next_look, reason = b"", False, 0.0, None
+        unsent, input_ended, next_poll, reason = b"", False, 0.0, None
         while not reason:
             wants_input = not (unsent or input_ended)
             waits_for = [streams.input_fd] if wants_input and streams.input_fd is not None else []
@@ -96,8 +96,8 @@ class Serial(Link):
             if wants_input and streams.input_fd in (None, *ready):
                 unsent = streams.read_input(CHUNK)
                 input_ended = not unsent
-            if time.monotonic() > next_look:
-                next_look = time.monotonic() + POLL_SECONDS / 2
+            if time.monotonic() > next_poll:
+                next_poll = time.monotonic() + POLL_SECONDS / 2
                 watch()
                 reason = self._why_it_ended()
             self._relay_output(streams)

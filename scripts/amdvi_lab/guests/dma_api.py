@@ -1,8 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Linux's DMA API and allocators, as the sanitizer must be told of them.
-
-core/trace/description.h is the reader's side.
-"""
+"""The functions of Linux's DMA API and allocators that the sanitizer hooks."""
 
 from collections.abc import Collection, Iterable
 from enum import IntEnum, auto
@@ -12,6 +9,8 @@ Version = tuple[int, ...]
 
 
 class Action(IntEnum):
+    """The numbers that the description's `hooks` has for them."""
+
     MAP_PAGE = 0
     MAP_PHYSICAL = auto()
     MAP_LIST = auto()
@@ -94,7 +93,7 @@ class Need(NamedTuple):
     along_with: str | None = None  # only a kernel that has this function needs it
 
 
-# If the sanitizer missed one of these, it would accuse drivers that are right.
+# If the sanitizer missed one of these, it would report bugs in correct drivers.
 ESSENTIAL = (
     *map(Need, ("dma_map_page_attrs", "dma_unmap_page_attrs")),
     *map(Need, ("dma_map_sg_attrs", "dma_unmap_sg_attrs")),
@@ -154,9 +153,9 @@ def has_lto(functions: Iterable[str]) -> bool:
 
 
 def row_for(name: str, version: Version) -> list[int]:
-    """Its action, and the place of each of ARGUMENTS."""
+    """Its action, and the position of each of ARGUMENTS: from 1, or 0 if it has no such."""
     action, arguments = FUNCTIONS[name]
     if name == "free_unref_page" and version < (5, 14):
         arguments = "object"
-    places = {argument: place for place, argument in enumerate(arguments.split(), 1)}
-    return [action, *(places.get(argument, 0) for argument in ARGUMENTS)]
+    positions = {argument: position for position, argument in enumerate(arguments.split(), 1)}
+    return [action, *(positions.get(argument, 0) for argument in ARGUMENTS)]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import zstandard
-from elftools.common.exceptions import DWARFError, ELFError
+from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 from elftools.elf.constants import P_FLAGS
 from elftools.elf.elffile import ELFFile
@@ -21,7 +21,7 @@ from elftools.elf.sections import NoteSection
 
 # What a damaged file can cause
 UNREADABLE = (
-    *(ELFError, DWARFError, ConstructError, AssertionError, OSError, EOFError, struct.error),
+    *(ELFError, ConstructError, AssertionError, OSError, EOFError, struct.error),
     *(ValueError, LookupError, ArithmeticError, RecursionError, MemoryError),
     *(zlib.error, lzma.LZMAError, zstandard.ZstdError),
 )
@@ -66,6 +66,11 @@ class Section(NamedTuple):
     address: int
     content: bytes
 
+    def read(self, address: int, size: int) -> bytes:
+        """Empty if `address` lies outside it."""
+        offset = address - self.address
+        return self.content[offset : offset + size] if offset >= 0 else b""
+
 
 def _unpacked(bzimage: bytes) -> bytes:
     """By the fields of Linux's boot protocol."""
@@ -90,10 +95,11 @@ class Elf:
             stream = io.BytesIO(_unpacked(stream.read(MAX_UNPACKED)))
         self.file = ELFFile(stream)
 
-    def section(self, name: str) -> Section | None:
+    def section(self, name: str) -> Section:
+        """Empty if there is none."""
         found = self.file.get_section_by_name(name)
         if not found or found["sh_type"] == "SHT_NOBITS" or found.data_size > MAX_UNPACKED:
-            return None
+            return Section(0, b"")
         return Section(found["sh_addr"], found.data())
 
     def section_name(self, number: int) -> str:
@@ -108,13 +114,11 @@ class Elf:
         ]
 
     def code_segments(self) -> dict[range, int]:
-        """The addresses at which those parts of the file are linked."""
+        """For each executable range of file offsets, the address that it is linked for."""
         return {
-            range(segment["p_offset"], segment["p_offset"] + segment["p_filesz"]): segment[
-                "p_vaddr"
-            ]
-            for segment in self.file.iter_segments("PT_LOAD")
-            if segment["p_flags"] & P_FLAGS.PF_X
+            range(s["p_offset"], s["p_offset"] + s["p_filesz"]): s["p_vaddr"]
+            for s in self.file.iter_segments("PT_LOAD")
+            if s["p_flags"] & P_FLAGS.PF_X
         }
 
     def build_id(self) -> bytes:
@@ -126,7 +130,7 @@ class Elf:
     def symbols(self) -> list[Symbol]:
         """Unpacked here, since pyelftools takes many seconds over a kernel's."""
         table, strings = self.section(".symtab"), self.section(".strtab")
-        if not table or not strings or self.file.elfclass != 64:
+        if self.file.elfclass != 64:
             return []
         text = strings.content.decode("latin-1")
         return [
@@ -140,5 +144,5 @@ def module_name(path: Path) -> str:
     """As the kernel knows it, whatever the file is called."""
     with path.open("rb") as stream:
         info = Elf(stream).section(".modinfo")
-    fields = info.content.decode("latin-1").split("\0") if info else []
+    fields = info.content.decode("latin-1").split("\0")
     return next((field[5:] for field in fields if field.startswith("name=")), "")

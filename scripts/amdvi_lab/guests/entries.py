@@ -9,9 +9,9 @@ from amdvi_lab.guests.stacks import Frame, Stack, is_in, kind_of
 
 @dataclass(frozen=True)
 class Entries:
-    """Places in a stack; None where it has no such frame."""
+    """Indexes into a stack; None where it has no such frame."""
 
-    innermost: int  # that is no inlined helper
+    innermost: int  # the first frame that is not of a helper
     driver: int | None  # the driver's function that was called from outside it
     layer: int | None  # the same for the IOMMU and DMA layers
     user: int | None  # the caller of those

@@ -45,9 +45,9 @@ class Emulator(Protocol):
 
 
 class Link(ABC):
-    """The host's end of the talk with one running guest."""
+    """The host's end of the connection to one running guest."""
 
-    boots = 1  # how many kernels it has met
+    boots = 1  # how many kernels have started on it
 
     @abstractmethod
     def wait_until_up(self, watch: Watch) -> None: ...
@@ -57,12 +57,12 @@ class Link(ABC):
         """Returns the command's status."""
 
     def begin(self, watch: Watch, *, is_saved: bool) -> None:  # noqa: B027
-        """Once it is up, and any snapshot is taken or restored: set up what is this run's own."""
+        """Sets up what belongs to this run, after the boot and after any snapshot."""
 
 
 class Guest(ABC):
-    """`channel` is a socket to the host, for a device of the guest's choice. QEMU has one end of it
-    and the Link the other. It is None on a command line that must run with no harness.
+    """`channel` is QEMU's end of a socket, for a device of the guest's choice. The Link has the
+    other end. It is None on a command line that must run with no harness.
     """
 
     # Whether it may start from a snapshot that an earlier run took when it was up
@@ -90,7 +90,7 @@ class Guest(ABC):
         return 1
 
     def remarks(self, target: Target) -> list[str]:
-        """What its user should know, once it is up."""
+        """Messages for the user, once it has booted."""
         return []
 
     def own_files(self) -> Sequence[Path]:
@@ -104,11 +104,11 @@ class Guest(ABC):
         return None
 
     def bug_reports(self, log: str) -> list[Report]:
-        """Those in which it says that it has a bug, from its console's text or its log."""
+        """Its own bug reports, such as an oops, from its console's text or its log."""
         return []
 
     def read_log(self, target: Target) -> str:
-        """What it has logged, also where its console has been told to keep quiet."""
+        """Its whole log, with the messages that the console does not show."""
         return ""
 
     def boot_had_trouble(self, log: str) -> bool:
@@ -119,7 +119,7 @@ class Guest(ABC):
         return []
 
     def take_warnings(self, target: Target) -> list[str]:
-        """What it has complained of since the last call."""
+        """The warnings that it has logged since the last call."""
         return []
 
     def symbols_file(self) -> Path | None:

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The names that Linux and Xen carry for their own backtraces, found in their read-only data.
 
-Nothing points at the tables, so they are told by their shape. In order, they are the number of
+Nothing points at the tables, so they are found by their format. In order, they are the number of
 symbols; the names, as lengths and tokens; markers, which give the offset of each 256th name;
 256 tokens; and an index to those. The symbols' offsets come first, or since Linux 6.4 last.
 """
@@ -72,22 +72,22 @@ def _name_tables(data: bytes, tokens_at: int) -> Iterator[tuple[int, int, int]]:
                         yield 4 * word, count, at
 
 
-def _readings(offsets: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
-    """Each way in which offsets have been stored. Only the right one gives a sorted list."""
+def _decodings(offsets: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
+    """By each encoding that Linux has had. Only the right one gives a sorted list."""
     yield offsets
     # Those that are not negative are per-CPU variables.
     yield np.where(offsets < 0, -offsets, 0)
-    # From the place of each
+    # Each is relative to its own address.
     yield offsets + 4 * np.arange(len(offsets))
 
 
-def _addresses(data: bytes, places: set[int], count: int) -> Iterator[NDArray[np.int64]]:
-    for at in places:
+def _addresses(data: bytes, starts: set[int], count: int) -> Iterator[NDArray[np.int64]]:
+    for at in starts:
         if 0 <= at <= len(data) - 4 * count:
-            for reading in _readings(np.frombuffer(data, "<i4", count, at).astype(np.int64)):
-                steps = np.diff(reading)
+            for decoded in _decodings(np.frombuffer(data, "<i4", count, at).astype(np.int64)):
+                steps = np.diff(decoded)
                 if (steps >= 0).all() and np.count_nonzero(steps > 4) > count // 2:
-                    yield reading
+                    yield decoded
 
 
 def read(rodata: bytes, text_address: int) -> list[Symbol]:
@@ -96,8 +96,8 @@ def read(rodata: bytes, text_address: int) -> list[Symbol]:
         for count_at, count, names_at in _name_tables(rodata, tokens_at):
             # In Linux, offsets that come first are followed by their base, of eight bytes.
             before = count_at - 4 * count
-            places = {*_aligned(end), (before - 8) & ~7, before, before & ~7}
-            for addresses in _addresses(rodata, places, count):
+            starts = {*_aligned(end), (before - 8) & ~7, before, before & ~7}
+            for addresses in _addresses(rodata, starts, count):
                 packed = (rodata[name] for name in _names(rodata, names_at, count))
                 # Each starts with a letter for its type.
                 names = [name.decode("latin-1").translate(tokens)[1:] for name in packed]
@@ -108,7 +108,7 @@ def read(rodata: bytes, text_address: int) -> list[Symbol]:
 
 def xens_functions(image: Elf) -> list[Function]:
     """The image that boots is all one section, at its physical address."""
-    if not (whole := image.section(".text")) or b"Xen version" not in whole.content:
+    if b"Xen version" not in (whole := image.section(".text")).content:
         return []
     # A static function's name has its file in front.
     symbols = [Symbol(s.address, s.name.rpartition("#")[2]) for s in read(whole.content, XEN_TEXT)]

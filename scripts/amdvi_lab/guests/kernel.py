@@ -2,6 +2,7 @@
 """Which Linux boots: ours, a tree, a package or a file. It is fetched or built when first used."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -94,9 +95,21 @@ class Kernel:
             return image.parents[3] / "vmlinux"
         return image if is_elf(image) else None
 
+    def build_tree(self) -> Path | None:
+        """The folder that its vmlinux is in, or else one of ours with the same configuration."""
+        if not (vmlinux := self.symbols_file()):
+            return None
+        if (vmlinux.parent / ".config").is_file():
+            return vmlinux.parent
+        with suppress(OSError):
+            for config in cache_root().glob("trees/linux-*/build/.config"):
+                if config.read_bytes() == vmlinux.with_name("config").read_bytes():
+                    return config.parent
+        return None
+
     def knowledge(self, given: Sequence[Path], folders: Sequence[Path]) -> Knowledge:
         vmlinux = self.symbols_file()
         # Modules are built beside their vmlinux. A distribution's have no debug information.
         own = [vmlinux.parent] if vmlinux and vmlinux != self.image.resolve() else []
         own += [self.modules] if self.modules else []
-        return learn(self.image, vmlinux, given, [*folders, *own])
+        return learn(self.image, vmlinux, given, [*folders, *own], self.build_tree())

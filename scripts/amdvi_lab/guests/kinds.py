@@ -17,26 +17,28 @@ class Layer:
 
 @dataclass(frozen=True)
 class GuestKind:
-    driver: Layer  # AMD-Vi's. Every stack passes through it, so it tells whose a stack is.
-    dma_layers: Layer  # what lies between that and its users
+    driver: Layer  # AMD-Vi's. Its files in a stack tell which kind of guest that is from.
+    dma_layers: Layer  # the IOMMU core and the DMA API, between that and its users
     helpers: Layer  # what any code may call, or have inlined
     users: Layer = Layer()  # what lies among those layers' files, but calls them as any driver does
     services: Layer = Layer()  # what maps or frees memory for a device's driver
-    markers: Layer = Layer()  # what sends them; these folders are files
-    interrupts: Layer = Layer()  # what runs a handler, on top of code that has no part in that
-    # Whatever these edit, or have others edit, they have flushed by the time that they return.
-    promising: tuple[str, ...] = ()
-    # What is edited within these is no business of their callers, and may be flushed later.
+    markers: Layer = Layer()  # what sends trace markers; `folders` are files here
+    interrupts: Layer = Layer()  # entry points; the frames beyond them were interrupted
+    # Each of these must flush, before it returns, for the stores that it and its callees made.
+    flush_owners: tuple[str, ...] = ()
+    # A flush owner further up the stack need not flush for the stores made within these.
     deferring: tuple[str, ...] = ()
     # These may hand an IOVA to a flush queue. Its flush is due when `free_iova` gets it.
     queuing: tuple[str, ...] = ()
     alloc_iova: str = ""
     free_iova: str = ""
-    # These run a kernel thread or a work item, which owes its flushes as a system call does.
+    # These run a kernel thread or a work item, which must flush before it ends, like a system call.
     tasks: tuple[str, ...] = ()
     task_exit: str = ""  # the last function that a task calls
-    flushing: tuple[str, ...] = ()  # on the way from an edit to its commands
-    not_flushing: tuple[str, ...] = ()  # these edit, and leave the flush to their callers
+    flushing: tuple[str, ...] = ()  # on the way from a store to its invalidation commands
+    not_flushing: tuple[
+        str, ...
+    ] = ()  # these change page tables, and leave the flush to their callers
 
 
 LINUX = GuestKind(
@@ -73,7 +75,7 @@ LINUX = GuestKind(
             *("handle_softirqs", "__do_softirq"),
         )
     ),
-    promising=(
+    flush_owners=(
         *("iommu_map", "iommu_map_sg", "iommu_unmap", "iommu_unmap_shared_table"),
         *("morsel_ioctl", "morsel_evict", "morsel_add_page"),
         *("vfio_unmap_unpin", "vfio_iommu_type1_ioctl", "iommufd_fops_ioctl"),

@@ -1,21 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What can be learnt of a guest from its files. That takes seconds, so it is kept in the cache."""
+"""A guest's description and symbols. Making them takes seconds, so they are kept in the cache."""
 
 import json
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from amdvi_lab.build.recipe import derived, identity
 from amdvi_lab.errors import UsageError
 from amdvi_lab.guests.symbols import Symbols, files_in, is_elf, is_module
 
-SOURCES = (
-    *("description", "dma_api", "elf", "kallsyms", "kinds"),
-    *("knowledge", "machine_code", "orc", "structs", "tracers"),
-)
 NO_NAMES, NO_UNWIND_DATA = "names", "unwind data"
 # Only --check-dma misses these.
 NO_DMA_API, NO_SLABS = "DMA API", "slab sizes"
@@ -24,8 +21,8 @@ NO_DMA_API, NO_SLABS = "DMA API", "slab sizes"
 @dataclass(frozen=True)
 class Knowledge:
     symbols: Symbols = field(default_factory=Symbols)
-    description: Path | None = None  # for the model's property `guest`
-    # Short phrases for what could not be learnt: what every check needs, and what only the DMA
+    description: Path | None = None  # the file that QEMU reads
+    # Short phrases for what could not be found: what every check needs, and what only the DMA
     # sanitizer needs. Each fits into "found no ... in the guest".
     lacks: Sequence[str] = (NO_NAMES, NO_UNWIND_DATA)
     dma_lacks: Sequence[str] = ()
@@ -51,7 +48,7 @@ def _build_id(path: Path) -> bytes | None:
 
 
 def _debug_file(build_id: bytes, named: Sequence[Path], others: Sequence[Path]) -> Path | None:
-    """One that the user named must fit. Where either has no build ID, we take their word."""
+    """One that the user named must fit. Where either has no build ID, we assume that it does."""
     for path in named:
         if (own := _build_id(path)) is None:
             raise UsageError(f"--symbols: {path} is damaged")
@@ -61,10 +58,14 @@ def _debug_file(build_id: bytes, named: Sequence[Path], others: Sequence[Path]) 
     return named[0] if named else next(fitting, None)
 
 
-def _study(boots: Path, named: Sequence[Path], others: Sequence[Path], output: Path) -> None:
-    from amdvi_lab.guests.description import LinuxImage, is_linux
+def _describe(
+    boots: Path, named: Sequence[Path], others: Sequence[Path], tree: Path | None, output: Path
+) -> None:
+    from amdvi_lab.guests import layouts
+    from amdvi_lab.guests.description import Description
     from amdvi_lab.guests.elf import UNREADABLE, Elf, Function
     from amdvi_lab.guests.kallsyms import xens_functions
+    from amdvi_lab.guests.linux_image import LinuxImage, is_linux, symbols_of
 
     functions: list[Function] = []
     dma_lacks = [NO_DMA_API]
@@ -75,10 +76,12 @@ def _study(boots: Path, named: Sequence[Path], others: Sequence[Path], output: P
         debug_file = _debug_file(image.build_id(), named, others)
         debug = Elf(files.enter_context(debug_file.open("rb"))) if debug_file else None
         if is_linux(image):
-            linux = LinuxImage(image, debug)
-            (output / "description").write_bytes(linux.description().encode())
-            functions, lacks, dma_lacks = linux.functions, linux.lacks(), linux.dma_lacks()
-        elif (debug and debug.section(".symtab")) or (functions := xens_functions(image)):
+            linux = LinuxImage(image, symbols_of(image, debug))
+            description = Description(linux, layouts.of_kernel(image, debug_file, tree))
+            (output / "description").write_text(str(description))
+            lacks, dma_lacks = description.lacks(), description.dma_lacks()
+            functions = linux.functions
+        elif (debug and debug.section(".symtab").content) or (functions := xens_functions(image)):
             lacks = [NO_UNWIND_DATA]
     rows = (f"{start:x} {end:x} {name}\n" for start, end, name in functions if name.isprintable())
     (output / "names").write_text("".join(rows), "ascii", "replace")
@@ -88,9 +91,13 @@ def _study(boots: Path, named: Sequence[Path], others: Sequence[Path], output: P
 
 
 def learn(
-    boots: Path | None, own_symbols: Path | None, given: Sequence[Path], folders: Sequence[Path]
+    boots: Path | None,
+    own_symbols: Path | None,
+    given: Sequence[Path],
+    folders: Sequence[Path],
+    tree: Path | None = None,
 ) -> Knowledge:
-    """`given` are the user's symbols, and `folders` may have more modules and programs."""
+    """`given` are the user's symbols, `folders` have more modules, and `tree` is its build tree."""
     named = [path for path in given if not path.is_dir() and not is_module(path)]
     modules = [*(path for path in given if path not in named), *folders]
     if not boots:
@@ -99,9 +106,9 @@ def learn(
     below = (file for path in given if path.is_dir() for file in files_in(path))
     others = [file for file in below if file.name.startswith(("vmlinux", "xen-syms"))]
     others += [own_symbols] if own_symbols and own_symbols.is_file() else []
-    sources = b"".join(Path(__file__).with_stem(name).read_bytes() for name in SOURCES)
+    sources = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
     inputs = sources + identity([boots, *named]) + identity(others)
-    result = derived("knowledge", inputs, lambda output: _study(boots, named, others, output))
+    result = derived("knowledge", inputs, partial(_describe, boots, named, others, tree))
 
     summary = json.loads((result / "summary").read_text())
     description = next(result.glob("description"), None)

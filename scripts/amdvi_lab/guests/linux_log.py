@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What Linux's console and log say about its health."""
+"""Panics and warnings in Linux's console output and log."""
 
 import re
 
@@ -7,7 +7,7 @@ from amdvi_lab.guests.linux_reports import Report, reports_in
 from amdvi_lab.target import Target
 
 PANIC = re.compile(r"Kernel panic - not syncing: (.*)\n")
-LAST_WORDS = re.compile(r"---\[ end Kernel panic - not syncing: (.*) \]---")
+PANIC_END = re.compile(r"---\[ end Kernel panic - not syncing: (.*) \]---")
 CRASH_START = re.compile(r"(?m)^.*(BUG: |Oops: |general protection fault|Kernel panic)")
 NO_INIT = re.compile(r"No working init|Requested init|Unable to mount root fs")
 INIT_FAILED = re.compile(r"amdvi-lab init: (.*)\n")
@@ -18,13 +18,13 @@ INIT_STARTS = "Run /init as init process"
 
 KERN_WARNING = 4
 LOG_LINE = re.compile(r"(?m)^<(\d+)>(.*)$")
-# Every boot grumbles about emulated firmware and timers. Of a boot's warnings, only these count.
+# Every boot warns of emulated firmware and timers. Of a boot's warnings, only these count.
 TROUBLE = re.compile(r"WARNING: CPU|BUG|Call Trace|(?i:iommu|AMD-Vi|DMAR|nvme|vfio|morsel)")
 # A busy host can cause these at any time.
 SLOW_HOST = (r"hrtimer: interrupt took", r"RT throttling", r"clocksource: ", r"DL replenish")
 # Newer kernels tell of each reset that a VFIO user asks for.
 RESETS = r"vfio-pci \S+: reset(ting| done)$"
-# A SCSI disk says so when it is first spoken to, which is after the boot if its driver is a module.
+# A SCSI disk says so on its first command, which is after the boot if its driver is a module.
 NEW_DISK = r"sd \S+ Power-on or device reset occurred$"
 # Newer kernels know QEMU's ATA disk by name.
 DISK_QUIRK = r"Model 'QEMU HARDDISK'.* applying quirks"
@@ -35,7 +35,7 @@ def cause_of_death(console: str, *, may_recover: bool = False) -> str | None:
     """A guest that `may_recover` has not died of a panic while a crash kernel may take over."""
     if failure := INIT_FAILED.search(console):
         return f"the guest's init failed: {failure[1]}"
-    if panic := (LAST_WORDS if may_recover else PANIC).search(console):
+    if panic := (PANIC_END if may_recover else PANIC).search(console):
         if NO_INIT.search(panic[1]):
             return "the guest kernel found no init to run, and panicked"
         return f"the guest kernel panicked: {panic[1]}"
@@ -43,7 +43,7 @@ def cause_of_death(console: str, *, may_recover: bool = False) -> str | None:
 
 
 def bug_reports(log: str, *, may_recover: bool) -> list[Report]:
-    """A panic is none if the set-up has failed, or if it is how a test of kdump begins."""
+    """Without a panic for lack of an init, or one that a test of kdump has asked for."""
 
     def is_bug(report: Report) -> bool:
         reason = report.panic or ""

@@ -2,7 +2,7 @@
 """The reports in which Linux says that it has found a bug in itself.
 
 These are WARN(), BUG(), an oops, a panic, and the reports of lockdep, KASAN, KFENCE, UBSAN and the
-slab allocator. Lockups and stalls are left out, since a busy host can cause them in a right kernel.
+slab allocator. Lockups and stalls are left out, since a busy host can cause them in any kernel.
 """
 
 import re
@@ -30,8 +30,10 @@ LOCKDEP_START, LOCKDEP_RULE = "WARNING: ", re.compile(r"={16,}$")
 PANIC = "Kernel panic - not syncing: "
 CUT_HERE = "------------[ cut here ]------------"
 END = re.compile(r"---\[ end |={66}$")
-# A report that kills the kernel goes on to these.
-SEQUEL = re.compile(r"Oops: |Kernel panic - not syncing: (Fatal exception|.*panic_on_|.*kill init)")
+# These continue a report that is fatal.
+CONTINUATION = re.compile(
+    r"Oops: |Kernel panic - not syncing: (Fatal exception|.*panic_on_|.*kill init)"
+)
 
 SYMBOL = r"(?P<function>[\w.]+)\+(?P<offset>0x[0-9a-f]+)/0x[0-9a-f]+(?: \[(?P<module>\w+)[^]]*\])?"
 FRAME = re.compile(rf"(?: |RIP: 0010:){SYMBOL}$")
@@ -53,7 +55,7 @@ class Report:
 
     @cached_property
     def _head(self) -> int:
-        """The place of the line that says what kind of report it is."""
+        """The index of the line that says what kind of report it is."""
         starts = (n for n, line in enumerate(self.lines) if START.match(line))
         return next(starts, 0)
 
@@ -77,7 +79,7 @@ class Report:
 
     @cached_property
     def stack(self) -> Stack:
-        """From the guilty function outwards. A frame's address is its offset in the function."""
+        """From the function at fault outwards. A frame's address is its offset in the function."""
         after = self.lines[self._head :]
         trace = next((n for n, line in enumerate(after) if line.startswith("Call Trace:")), None)
         calls = takewhile(lambda line: line.startswith((" ", "RIP")), after[(trace or 0) + 1 :])
@@ -92,7 +94,7 @@ class Report:
         return tuple(dict.fromkeys(frames))
 
     def has(self, logged: str) -> bool:
-        """Whether that line of the log is one of its own, or one that sets reports off."""
+        """Whether that line of the log is one of its own, or a separator between reports."""
         line = without_prefix(logged)
         return line in self.lines or line in ("", CUT_HERE) or bool(LOCKDEP_RULE.match(line))
 
@@ -130,7 +132,7 @@ def _end_of(lines: list[str], head: int) -> int:
     end, is_in_stack, has_ended = head + 1, False, False
     for at in range(head + 1, min(head + MAX_LINES, len(lines))):
         line = lines[at]
-        if SEQUEL.match(line):
+        if CONTINUATION.match(line):
             end, has_ended = at + 1, False
         elif line == CUT_HERE or _starts_report(lines, at):
             break

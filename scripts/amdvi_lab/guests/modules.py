@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A kernel's modules, for guest-image/agent/modules.c. All that needs thought is left to kmod."""
+"""A kernel's modules, for guest-image/agent/modules.c. Kmod resolves dependencies and aliases."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from amdvi_lab.errors import LabError, UsageError
 from amdvi_lab.paths import files_below
 from amdvi_lab.text.messages import indented_tail, say
 
-# To reach the host, and to lend a device out. Those that are built in or lacking are passed over.
+# To reach the host, and for NVMe and VFIO. Those that are built in or absent are skipped.
 ALWAYS = (
     *("virtio_pci", "virtio_console", "9pnet_virtio", "9p"),
     *("nvme", "vfio_iommu_type1", "vfio_pci"),

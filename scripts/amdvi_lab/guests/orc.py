@@ -1,44 +1,43 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What the entries of a kernel's ORC table mean, in the terms of the model's description.h.
+"""The meaning of the last 16 bits of a `struct orc_entry`: sp_reg, bp_reg, type and a flag.
 
-An entry ends in 16 bits: a register for the frame's base, one for the saved frame pointer, and a
-type. Linux has renumbered both registers and types. Each time that changed the commonest entry,
-which is a call whose base is relative to the stack pointer, so that tells the numbering.
+Linux has renumbered ORC_REG_* and ORC_TYPE_*. Since 6.4, its section .orc_header holds a hash of
+those definitions, which is there for tools such as this one.
 """
 
-import numpy as np
+from itertools import product
+from typing import NamedTuple
 
 ENTRY_SIZE = 6
-BASE_SP, BASE_BP, BASE_AT_SP, BASE_AT_BP = 1, 2, 3, 4
-BP_UNCHANGED, BP_AT_BASE, BP_AT_BP = 0, 1, 2
-CALL, REGISTERS, INTERRUPT = 0, 1, 2
+# The numbers that the description has for them, in the order of Encoding's fields
+BASES, SAVED_BPS, FRAME_KINDS = (1, 2, 3, 4), (0, 1, 2), (0, 1, 2)
 
-# By the number of the stack pointer: the registers for a base, and those for a frame pointer
-REGISTER_NUMBERS = {
-    5: ({5: BASE_SP, 4: BASE_BP, 9: BASE_AT_SP, 8: BASE_AT_BP}, {1: BP_AT_BASE, 4: BP_AT_BP}),
-    3: ({3: BASE_SP, 4: BASE_BP, 9: BASE_AT_SP, 10: BASE_AT_BP}, {8: BP_AT_BASE, 4: BP_AT_BP}),
+
+class Encoding(NamedTuple):
+    sp_regs: tuple[int, ...]  # ORC_REG_SP, _BP, _SP_INDIRECT and _BP_INDIRECT
+    bp_regs: tuple[int, ...]  # ORC_REG_UNDEFINED, _PREV_SP and _BP
+    types: tuple[int, ...]  # ORC_TYPE_CALL, _REGS and _REGS_PARTIAL
+    flag: int  # the bit above the type: `signal`, or before Linux 6.3 `end`
+
+
+BEFORE_6_4 = Encoding((5, 4, 9, 8), (0, 1, 4), (0, 1, 2), 4)
+BY_HASH = {
+    "fe5d32bf581bd63b2ca9a5c65ba5a625eab3fe24": Encoding((5, 4, 9, 8), (0, 1, 4), (2, 3, 4), 8),
+    "137c36ad7627c4dd55932176bb0ecdbd5041fc82": Encoding((3, 4, 9, 10), (0, 8, 4), (2, 3, 4), 8),
 }
-# By the number of a call: the types, and the flags that may go with them
-TYPE_NUMBERS = {
-    0: ({0: CALL, 1: REGISTERS, 2: INTERRUPT}, (0, 4)),
-    2: ({2: CALL, 3: REGISTERS, 4: INTERRUPT}, (0, 8)),
-}
 
 
-def rule_codes(entries: bytes) -> list[tuple[int, int, int, int]]:
-    """Empty if the numbering is none that we know."""
-    codes = np.frombuffer(entries, "<u2")[2::3]
-    if not codes.any():
+def rule_codes(header: bytes, version: tuple[int, ...]) -> list[tuple[int, int, int, int]]:
+    """The rows of the description's `rule-codes`. Empty if we do not know the encoding."""
+    encoding = BY_HASH.get(header.hex(), BEFORE_6_4 if () < version < (6, 4) else None)
+    if not encoding:
         return []
-    commonest = int(np.bincount(codes[codes != 0]).argmax())
-    if commonest & 0xF not in REGISTER_NUMBERS or commonest >> 8 not in TYPE_NUMBERS:
-        return []
-    bases, pointers = REGISTER_NUMBERS[commonest & 0xF]
-    kinds, all_flags = TYPE_NUMBERS[commonest >> 8]
     return [
-        (base | pointer << 4 | (kind | flags) << 8, our_base, our_pointer, our_kind)
-        for base, our_base in bases.items()
-        for pointer, our_pointer in ({0: BP_UNCHANGED} | pointers).items()
-        for kind, our_kind in kinds.items()
-        for flags in all_flags
+        (sp_reg | bp_reg << 4 | (orc_type | flag) << 8, base, saved_bp, kind)
+        for (sp_reg, base), (bp_reg, saved_bp), (orc_type, kind), flag in product(
+            zip(encoding.sp_regs, BASES, strict=True),
+            zip(encoding.bp_regs, SAVED_BPS, strict=True),
+            zip(encoding.types, FRAME_KINDS, strict=True),
+            (0, encoding.flag),
+        )
     ]

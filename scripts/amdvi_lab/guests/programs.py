@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Which of the user's programs and libraries has a frame, wherever it was loaded."""
+"""Finds the program or library that a user-space frame is in, by the bytes of its code."""
 
 import mmap
 import os
@@ -13,9 +13,9 @@ MAX_PROGRAM_SIZE = 256 << 20
 
 
 class ProgramPlace(NamedTuple):
-    """As the model has read it from the guest's memory"""
+    """As QEMU has read it from the guest's memory"""
 
-    code: bytes  # the aligned stretch that has it
+    code: bytes  # an aligned block of code around the address
     page_offset: int
 
 

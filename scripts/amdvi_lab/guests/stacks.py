@@ -9,8 +9,8 @@ from itertools import groupby
 
 from amdvi_lab.guests.kinds import KINDS, LINUX, GuestKind, Layer
 
-# For a stack that does not pass through the IOMMU's driver
-LANDMARKS = "arch/x86/entry/", "arch/x86/include/asm/", "drivers/base/", "include/linux/"
+# To find the top of the tree from a stack that does not pass through the IOMMU's driver
+COMMON_FOLDERS = "arch/x86/entry/", "arch/x86/include/asm/", "drivers/base/", "include/linux/"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ Stack = tuple[Frame, ...]  # the innermost first
 def top_of_tree(places: str) -> str:
     """The folder in which a guest was built, from lines that each start with a source's path."""
     drivers = [folder for kind in KINDS for folder in kind.driver.folders]
-    for folders in (drivers, LANDMARKS):
+    for folders in (drivers, COMMON_FOLDERS):
         if found := re.search(rf"(?m)^(.*/)(?:{'|'.join(map(re.escape, folders))})", places):
             return found[1]
     return ""
@@ -78,7 +78,7 @@ def without_interrupted(stack: Stack) -> Stack:
 
 
 def functions_in_turn(trail: Stack) -> tuple[str, ...]:
-    """Of addresses in the order in which they ran: each once, and before what it has inlined."""
+    """The functions of addresses that ran in this order: each once, before those inlined in it."""
     helpers = kind_of(trail).helpers
     places = (reversed([*frames]) for _, frames in groupby(trail, lambda frame: frame.address))
     own = (f.function for frames in places for f in frames if not is_in(f, helpers))

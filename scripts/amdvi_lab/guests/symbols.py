@@ -29,7 +29,7 @@ MODULE_SECONDS = 60
 
 
 class ModulePlace(NamedTuple):
-    """As the model has read it from the guest's own symbols"""
+    """As QEMU has read it from the guest's own symbols"""
 
     module: str
     function: str

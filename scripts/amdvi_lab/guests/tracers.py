@@ -1,8 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Linux's tracers that replace a return address on the stack with that of a trampoline.
-
-This finds their addresses in a kernel. With them, core/trace/returns.c follows stacks in QEMU.
-"""
+"""Linux's tracers that replace a return address on the stack with that of a trampoline."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,8 +8,8 @@ from typing import NamedTuple
 class Tracer(NamedTuple):
     trampolines: tuple[str, ...]  # its names in different versions
     hooks: tuple[str, ...]  # the same for the function that is about to replace the address
-    place: int  # of that function's argument that leads to the address, from 1
-    has_registers: bool  # the argument is a pt_regs, whose sp points at the address
+    argument: int  # which of that function's points at the address, from 1
+    is_pt_regs: bool  # or points at a pt_regs, whose sp does
     handler: str  # what the trampoline calls
 
 
@@ -20,23 +17,23 @@ TRACERS = (
     Tracer(
         trampolines=("return_to_handler",),
         hooks=("function_graph_enter", "function_graph_enter_regs"),
-        place=4,
-        has_registers=False,
+        argument=4,
+        is_pt_regs=False,
         handler="ftrace_return_to_handler",
     ),
     # Kretprobes since Linux 5.18, and before that
     Tracer(
         trampolines=("arch_rethook_trampoline",),
         hooks=("arch_rethook_prepare",),
-        place=2,
-        has_registers=True,
+        argument=2,
+        is_pt_regs=True,
         handler="rethook_trampoline_handler",
     ),
     Tracer(
         trampolines=("__kretprobe_trampoline", "kretprobe_trampoline"),
         hooks=("arch_prepare_kretprobe",),
-        place=2,
-        has_registers=True,
+        argument=2,
+        is_pt_regs=True,
         handler="trampoline_handler",
     ),
 )
@@ -48,9 +45,9 @@ def trampolines(addresses: Mapping[str, int]) -> list[int]:
 
 
 def hooks(addresses: Mapping[str, int]) -> list[tuple[int, int, int]]:
-    """If one is missing, the model reports each stack that its trampoline cuts short."""
+    """If one is missing, QEMU reports each stack that its trampoline cuts short."""
     return [
-        (addresses[name], tracer.place, int(tracer.has_registers))
+        (addresses[name], tracer.argument, int(tracer.is_pt_regs))
         for tracer in TRACERS
         for name in tracer.hooks
         if name in addresses

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Xen, which drives the IOMMU itself, with a Linux of ours as its paravirtual first domain."""
+"""Xen, which drives the IOMMU itself, with a Linux of ours as its paravirtual dom0."""
 
 import gzip
 import io
@@ -62,9 +62,9 @@ class Xen(Linux):
     def boot_arguments(self, channel: int | None) -> list[str]:
         own = f"{PARAMETERS} dom0_mem={self.memory_mib - OWN_MIB}M {self.hypervisor_append}"
         # Xen has the serial port.
-        linuxs = self.parameters(channel).replace("console=ttyS0", "console=hvc0", 1)
-        linuxs = linuxs.replace("earlyprintk=ttyS0", "earlyprintk=xen", 1)
-        modules = f"{self.boot_folder}/vmlinuz {escape(linuxs)},{self.boot_folder}/initrd"
+        dom0s = self.parameters(channel).replace("console=ttyS0", "console=hvc0", 1)
+        dom0s = dom0s.replace("earlyprintk=ttyS0", "earlyprintk=xen", 1)
+        modules = f"{self.boot_folder}/vmlinuz {escape(dom0s)},{self.boot_folder}/initrd"
         return ["-kernel", str(self._image()), "-append", own.strip(), "-initrd", modules]
 
     def cause_of_death(self, console: str) -> str | None:
