@@ -2,7 +2,8 @@
 """Functions, statements and calls in C that has Linux's style.
 
 A compiler's parser would not do: it takes the preprocessor to make sense of the kernel's loop
-macros, and after that nothing is where it is in the file.
+macros, and after that nothing is where it is in the file. Tree-sitter does not know those macros
+either, and silently takes a call such as `kfree(container_of(p, struct s, m));` for a declaration.
 """
 
 import re
