@@ -138,6 +138,7 @@ UNUSUAL_LAYOUTS = {
 @pytest.fixture
 def tree(tmp_path):
     """A build tree whose bzImage is ours, and whose headers are not Linux's."""
+    (tmp_path / "include").mkdir()
     (tmp_path / "mm").mkdir()
     (tmp_path / "mm/slab.h").write_text(UNUSUAL_TYPES)
     (tmp_path / "mm/slab_common.c").write_text('#include "slab.h"\n')
@@ -146,7 +147,6 @@ def tree(tmp_path):
         " -femit-struct-debug-baseonly -DNAME='\"mm\"' -c -o mm/slab_common.o mm/slab_common.c"
         " ; ./tools/objtool/objtool mm/slab_common.o\n"
     )
-    (tmp_path / ".config").touch()
     (tmp_path / "arch/x86/boot").mkdir(parents=True)
     (tmp_path / "arch/x86/boot/bzImage").write_bytes(build.artifact("bzimage").read_bytes())
     subprocess.run(["strip", "-g", "-o", tmp_path / "vmlinux", Kernel().symbols_file()], check=True)
@@ -166,6 +166,11 @@ def test_types_come_from_the_build_tree_which_is_only_read(tree, monkeypatch):
         "struct folio_batch",
     ]
     assert set(tree.rglob("*")) == files
+
+
+def test_build_tree_is_found_from_the_symbols_option(tree):
+    lone = (tree / "arch/x86/boot/bzImage").rename(tree / "arch/bzImage")
+    assert ";28;20\n" in Kernel(lone).knowledge([tree / "vmlinux"], []).description.read_text()
 
 
 def test_header_that_changed_after_the_build_is_not_believed(tree):

@@ -96,15 +96,12 @@ class Kernel:
         return image if is_elf(image) else None
 
     def build_tree(self) -> Path | None:
-        """The folder that its vmlinux is in, or else one of ours with the same configuration."""
-        if not (vmlinux := self.symbols_file()):
-            return None
-        if (vmlinux.parent / ".config").is_file():
-            return vmlinux.parent
-        with suppress(OSError):
-            for config in cache_root().glob("trees/linux-*/build/.config"):
-                if config.read_bytes() == vmlinux.with_name("config").read_bytes():
-                    return config.parent
+        """For a kernel that we built and copied out: our build folder with its configuration."""
+        if vmlinux := self.symbols_file():
+            with suppress(OSError):
+                for config in cache_root().glob("trees/linux-*/build/.config"):
+                    if config.read_bytes() == vmlinux.with_name("config").read_bytes():
+                        return config.parent
         return None
 
     def knowledge(self, given: Sequence[Path], folders: Sequence[Path]) -> Knowledge:

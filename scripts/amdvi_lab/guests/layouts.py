@@ -168,10 +168,11 @@ def are_complete(layouts: Layouts) -> bool:
 
 
 def of_kernel(elf: Elf, vmlinux: Path | None, tree: Path | None) -> Layouts:
+    """Without `tree`, the folder of `vmlinux` may be its build tree."""
     with suppress(*UNREADABLE):
         return from_btf(elf.section(".BTF").content)
     layouts = from_dwarf(vmlinux) if vmlinux else {}
-    if vmlinux and tree and not are_complete(layouts):
+    if vmlinux and not are_complete(layouts):
         with suppress(*UNREADABLE, subprocess.SubprocessError):
-            layouts |= from_build_tree(tree, vmlinux)
+            layouts |= from_build_tree(tree or vmlinux.parent, vmlinux)
     return layouts
