@@ -12,7 +12,7 @@ def main() -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     # We do no linear algebra, and numpy's idle threads would take a core from the guest.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Looking for garbage among the many objects that imports make only slows the start and the end.
+    # Imports make many objects that live until exit, so the garbage collector would waste time.
     gc.disable()
     from amdvi_lab import cli
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Failures that the user is told about in words, each with its exit status."""
+"""Errors that are shown to the user as a message, each with its exit status."""
 
 import signal
 
@@ -8,7 +8,7 @@ FINDINGS_STATUS = 123
 
 
 class LabError(Exception):
-    """A set-up that failed. `detail` is shown below the one-line message."""
+    """The lab could not do what was asked. `detail` is shown below the one-line message."""
 
     status = 125
 
@@ -30,7 +30,7 @@ class LostVm(LabError):
 
 
 class LostTrace(LabError):
-    """The trace could not be written. A checked run has gone on to its verdict."""
+    """The trace could not be written. A checked run still has its result."""
 
 
 class LostTarget(LabError):
@@ -42,7 +42,7 @@ class TimedOut(LabError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal told us to stop. Whoever has a console to show adds it on the way out."""
+    """A signal told us to stop. A Vm that it passes through puts its console into `detail`."""
 
     def __init__(self, signal_number: int = signal.SIGINT) -> None:
         super().__init__()

@@ -22,7 +22,7 @@ def find_firmware(name: str) -> Path | None:
 
 
 def find_busybox() -> Path | None:
-    """One that needs no C library."""
+    """A statically linked busybox."""
     for name in ("busybox-static", "busybox.static", "busybox"):
         found = shutil.which(name)
         if found and b"/ld-" not in Path(found).read_bytes()[:4096]:
@@ -168,7 +168,7 @@ def _install(packages: list[str]) -> None:
 
 
 def ensure(group: str) -> None:
-    """Install what is missing if this is Debian and we may. Otherwise name it."""
+    """Installs the group's missing packages on Debian, if allowed. Otherwise raises an error."""
     if not missing(group):
         return
     may_install = os.geteuid() == 0 or shutil.which("sudo")
@@ -182,7 +182,7 @@ def ensure(group: str) -> None:
 
 
 def why_no_kvm() -> str | None:
-    """A /dev/kvm that opens is not enough: without the CPU's help a guest hangs silently."""
+    """A /dev/kvm that opens is not enough: without SVM or VMX a guest hangs silently."""
     if not {"svm", "vmx"} & set(Path("/proc/cpuinfo").read_text().split()):
         return "the CPU shows neither svm nor vmx"
     if not os.access("/dev/kvm", os.R_OK | os.W_OK):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Writing a file that the user has named: all or nothing, and never in place of a trace."""
+"""Writes a file that the user has named. It is replaced atomically, and never if it is a trace."""
 
 import errno
 import os
@@ -19,7 +19,7 @@ DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd")
 
 
 def is_stream(path: Path) -> bool:
-    """Whether it can only be added to, as a pipe or a device can."""
+    """Whether the path can only be appended to, like a pipe or a device."""
     return any(map(path.is_relative_to, DESCRIPTORS)) or (path.exists() and not path.is_file())
 
 
@@ -70,7 +70,7 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
-    """A regular file appears, or takes the old one's place, only if the block ends well."""
+    """Opens `path`. A regular file is created or replaced only if the block raises nothing."""
     try:
         _refuse_trace(path)
         with path.open("ab") if is_stream(path) else _replacing(path) as file:

@@ -17,7 +17,7 @@ CHECKOUT = PACKAGE / "sources" if IS_INSTALLED else PACKAGE.parents[1]
 
 
 def name_in_checkout(path: Path) -> str:
-    """The same when installed, so that both share what they build."""
+    """The path relative to the checkout. An installed package gives the same, to share builds."""
     # As text, since each run names hundreds, and pathlib is slow at it.
     if (name := str(path).removeprefix(f"{CHECKOUT}/")) != str(path):
         return name
@@ -71,7 +71,7 @@ def new_directory(final: Path) -> Iterator[Path]:
 
 
 def delete(path: Path) -> None:
-    """A directory loses its name first, so that no half of it can pass for whole."""
+    """A directory is renamed first, so that a half-deleted one is never taken for complete."""
     if not path.is_dir():
         path.unlink(missing_ok=True)
         return
@@ -82,7 +82,7 @@ def delete(path: Path) -> None:
 
 
 def write_if_changed(path: Path, content: bytes) -> None:
-    """Leave an unchanged file's time alone, so that it is not compiled again."""
+    """An unchanged file keeps its mtime, so that make does not compile it again."""
     if path.is_file() and path.read_bytes() == content:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -94,7 +94,7 @@ def write_if_changed(path: Path, content: bytes) -> None:
 
 
 def files_below(root: Path) -> list[Path]:
-    """Without hidden files and backups, so that an editor's litter causes no build."""
+    """All files below `root` but hidden ones and editors' backups, which must cause no build."""
     files = []
     for entry in sorted(os.scandir(root) if root.is_dir() else (), key=lambda entry: entry.name):
         if entry.is_dir(follow_symlinks=False):

@@ -114,13 +114,13 @@ def _need_the_model(request: pytest.FixtureRequest) -> None:
 
 
 def take_kernel_warnings(vm: Vm) -> list[str]:
-    """What the guest has complained of since the last call. Empties its log."""
+    """The guest kernel's warnings since the last call. Empties its log."""
     return vm.guest.take_warnings(vm)
 
 
 @contextmanager
-def _judged(config: VmConfig) -> Iterator[Vm]:
-    """Findings also count before a guest's tests and after them, such as in a fixture."""
+def _checked_vm(config: VmConfig) -> Iterator[Vm]:
+    """Boots a guest. Findings of its boot and of its end also fail the test that is running."""
     from amdvi_lab.vm import Vm
 
     guest = Vm(config)
@@ -131,19 +131,19 @@ def _judged(config: VmConfig) -> Iterator[Vm]:
             _fail_on_findings(guest, [*filterfalse(_is_panic, guest.findings)])
             raise
         yield guest
-        # A test that has failed has had its say, and has left the guest unusable.
-        is_judged = guest.is_running
+        # False after a test has failed, which needs no second failure for being inconclusive.
+        was_running = guest.is_running
     if guest.result:
         from amdvi_lab.findings.causes import without_causes_of
 
-        # A bug that a test has taken may well go on until the end.
+        # A bug whose finding a test has taken may cause more findings before the guest ends.
         _fail_on_findings(guest, without_causes_of(guest.findings, guest.taken_findings))
-        if is_judged:
+        if was_running:
             _fail_if_inconclusive(guest, guest.result.unchecked)
 
 
 class _SharedVm:
-    """One VM at a time, kept for as long as tests want its configuration and leave it well."""
+    """One VM at a time, kept for as long as tests want its configuration and none fails."""
 
     def __init__(self) -> None:
         self._stack = ExitStack()
@@ -152,7 +152,7 @@ class _SharedVm:
     def get(self, config: VmConfig) -> Vm:
         if not (self._vm and self._vm.is_running and self._vm.config == config):
             self.close()
-            self._vm = self._stack.enter_context(_judged(config))
+            self._vm = self._stack.enter_context(_checked_vm(config))
         return self._vm
 
     def close(self) -> None:
@@ -190,7 +190,7 @@ def boot(request: pytest.FixtureRequest) -> Iterator[Callable[..., Vm]]:
     _need_the_model(request)
     with ExitStack() as guests:
         yield lambda **options: _watch(
-            request, guests.enter_context(_judged(_make_config(request.config, options)))
+            request, guests.enter_context(_checked_vm(_make_config(request.config, options)))
         )
 
 
@@ -252,7 +252,7 @@ def _fail_if_inconclusive(guest: Vm, unchecked: Sequence[str]) -> None:
 
 
 def _is_panic(finding: Finding) -> bool:
-    """A test learns of that through LostVm, which it may expect."""
+    """A panic reaches a test as LostVm, which the test may expect. So it is no finding too."""
     from amdvi_lab.findings.kernel_warnings import report_in
 
     report = report_in(finding)
@@ -266,7 +266,7 @@ def _is_expected(item: pytest.Item, finding: Finding) -> bool:
     return bool(report and any(re.search(p, report.headline) for p in _expected_warnings(item)))
 
 
-def _hear_checker(item: pytest.Item, guest: Vm) -> None:
+def _fail_on_checker_result(item: pytest.Item, guest: Vm) -> None:
     from amdvi_lab.findings.causes import by_cause
     from amdvi_lab.findings.text import format_finding
 
@@ -283,17 +283,17 @@ def _hear_checker(item: pytest.Item, guest: Vm) -> None:
         _fail_if_inconclusive(guest, guest.checks.unchecked())
 
 
-def _hear_kernel(item: pytest.Item, guest: Vm) -> None:
+def _fail_on_kernel_log(item: pytest.Item, guest: Vm) -> None:
     warnings = take_kernel_warnings(guest)
     if guest.config.check:
-        # These have been judged as findings, and perhaps suppressed.
+        # The kernel's bug reports have already been handled as findings, or suppressed.
         reports = guest.kernel_reports()
         warnings = [line for line in warnings if not any(report.has(line) for report in reports)]
     _fail_on_warnings(item, warnings, guest.guest.harmless_warnings)
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
-    """Not as Python's warnings, which many suites turn into errors."""
+    """Lists the checker's warnings. Python's warnings will not do: many suites fail on those."""
     tests: dict[str, list[str]] = {}
     for report in (*terminalreporter.getreports("passed"), *terminalreporter.getreports("failed")):
         for _, text in report.get_sections(f"Captured {WARNING_SECTION}"):
@@ -323,8 +323,11 @@ def _keep_evidence(item: pytest.Item, guest: Vm) -> str:
     return "\n".join([*lines, f"for a shell in the same configuration: {shlex.join(shell)}"])
 
 
-def _add_untold_findings(item: pytest.Item, guest: Vm) -> None:
-    """Of a test that has failed for another reason. Or they would fail its successor."""
+def _add_remaining_findings(item: pytest.Item, guest: Vm) -> None:
+    """Adds the findings to the report of a test that has failed for another reason.
+
+    If they were not taken here, they would fail the next test.
+    """
     from amdvi_lab.findings.text import format_all
 
     with suppress(LabError):
@@ -339,14 +342,14 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         yield
         for guest in item.stash.get(GUESTS, []):
             if guest.config.check:
-                _hear_checker(item, guest)
+                _fail_on_checker_result(item, guest)
             if guest.is_running:
-                _hear_kernel(item, guest)
+                _fail_on_kernel_log(item, guest)
     except BaseException as error:
         for guest in item.stash.get(GUESTS, []):
             item.add_report_section("call", "guest console", guest.console_excerpt())
             if isinstance(error, Exception | pytest.fail.Exception):
-                _add_untold_findings(item, guest)
+                _add_remaining_findings(item, guest)
                 item.add_report_section("call", "guest", _keep_evidence(item, guest))
             # Whatever state it is in, the next test must not inherit it.
             guest.is_running = False

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Choosing records by device, domain, address range and kind, to record or to read."""
+"""Filters a trace's records by device, domain, address range and kind, when written or read."""
 
 import re
 from argparse import ArgumentParser, Namespace
@@ -75,7 +75,7 @@ class Selection:
         ]
 
     def properties(self) -> list[str]:
-        """For the model, to record just this."""
+        """The model's properties that make it write only the selected records."""
         groups = groupby(self.items(), key=lambda item: item[0])
         return [f"trace-{name}={'+'.join(text for _, text in group)}" for name, group in groups]
 

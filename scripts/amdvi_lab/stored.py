@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What the files that we store have in common. Complaints are ValueErrors, worded for the user."""
+"""Helpers for reading the lab's saved files. They raise ValueErrors, worded for the user."""
 
 import json
 from typing import Any, TypeVar
@@ -26,7 +26,7 @@ def parse(text: str) -> Any:
 
 
 def field(content: dict[str, Any], name: str, kind: type[T], where: str = "") -> T:
-    """`where` is the way to `content` from the top of the file."""
+    """`content[name]`, which must have the type `kind`. `where` names `content` in errors."""
     if name not in content:
         raise ValueError(f"{where or 'it'} lacks {json.dumps(name)}")
     value = content[name]

@@ -56,7 +56,7 @@ PRESETS = {
 
 
 def prepare_for_loads(guest: Target) -> None:
-    """What `dma-load` needs. It overwrites the start of the drive."""
+    """Prepares the drive and the NICs for `dma-load`. It overwrites the start of the drive."""
     guest.shell("dma-load pattern | dd of=/dev/nvme0n1 bs=64K iflag=fullblock oflag=direct")
     guest.shell(CONNECT_PORTS)
 

@@ -34,14 +34,14 @@ class CommandFailed(AssertionError):
 
 
 class Target(ABC):
-    device: str | None = None  # the PCI address of the one that we may use, while we may
+    device: str | None = None  # the PCI address of the borrowed drive, while it is borrowed
 
     @abstractmethod
     def execute(self, argv: tuple[str, ...], stdin: bytes, timeout: float) -> Completed: ...
 
     @abstractmethod
     def has(self, capability: str) -> bool:
-        """Whether there is, for example, a "model" to look into."""
+        """Whether the target has that device. "model" stands for our emulated IOMMU."""
 
     def run(
         self,

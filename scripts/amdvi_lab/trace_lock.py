@@ -25,9 +25,9 @@ def hold(fd: int) -> bool:
 
 
 def is_held(path: Path) -> bool:
-    """This only asks, so it never keeps a run from starting. Nobody holds a missing file."""
+    """Tests the lock without taking it, so no run is kept from starting. False with no file."""
     try:
-        # Or opening a named pipe would wait for its writer.
+        # Without O_NONBLOCK, opening a named pipe would wait for its writer.
         fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except FileNotFoundError:
         return False

@@ -9,7 +9,7 @@ import pytest
 
 from amdvi_lab import build
 from amdvi_lab.paths import CHECKOUT
-from amdvi_lab.trace.story import format_story, stories
+from amdvi_lab.trace.history import format_history, histories
 from browser import Browser
 from lab import LAB, error_line, lab
 
@@ -71,10 +71,10 @@ def test_story_goes_on_into_the_program(boot, append, option, file):
     vm = boot(append=append)
     with vm.recording() as trace:
         vm.run("morsel-selftest", option, "unmap_stops_dma")
-    (story,) = stories(trace).told
-    assert (story.faults, story.mapped.rights) == (16, "read write"), format_story(story)
-    assert {file, "map_pages", "main"} <= places(story.mapped), format_story(story)
-    assert {file, "check_unmap_stops_dma"} <= places(story.unmapped), format_story(story)
+    (story,) = histories(trace).shown
+    assert (story.faults, story.mapped.rights) == (16, "read write"), format_history(story)
+    assert {file, "map_pages", "main"} <= places(story.mapped), format_history(story)
+    assert {file, "check_unmap_stops_dma"} <= places(story.unmapped), format_history(story)
     assert story.unmapped.time_ns <= story.flush.time_ns <= story.fault.time_ns
     assert story.flush.covers(story.address)
 

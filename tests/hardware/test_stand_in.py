@@ -89,12 +89,12 @@ def test_on_the_stock_model_the_known_differences_are_reported(start, tmp_path):
     sides = results.load(tmp_path / "results")
     theirs, ours = sides["target"].outcomes, sides["model"].outcomes
     assert result.returncode == 1
-    assert results.verdict(theirs["write"], ours["write"]) == results.AGREES
+    assert results.agreement(theirs["write"], ours["write"]) == results.AGREES
     for name in ("write-to-read-only", "reserved-bit-52"):
         assert (theirs[name]["dma"], ours[name]["dma"]) == ("passed", "blocked")
         assert f"DIFFERS  {name}\n" in result.stdout.decode()
-    assert results.verdict(theirs["write-to-absent"], ours["write-to-absent"]) == results.DIFFERS
-    assert results.verdict(theirs["guest-write"], ours["guest-write"]) == "not run"
+    assert results.agreement(theirs["write-to-absent"], ours["write-to-absent"]) == results.DIFFERS
+    assert results.agreement(theirs["guest-write"], ours["guest-write"]) == "not run"
 
 
 def test_mounted_drive_is_refused(start, tmp_path):

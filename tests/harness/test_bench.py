@@ -25,7 +25,7 @@ MIB, GIB = 1 << 20, 1 << 30
 
 
 def bench(name, folder):
-    """The rows, once their table and plots have been seen to come out."""
+    """Runs a benchmark, checks that it makes its table and plots, and returns its rows."""
     result = lab("bench", name, "--quick", "--out", folder, timeout=1800)
     assert result.returncode == 0, result.stderr.decode()
     assert CPU in result.stdout.decode()

@@ -21,7 +21,7 @@ from lab import error_line, lab
 
 
 class Lab:
-    """Two toy recipes, and one machine after another that has them."""
+    """Two toy recipes, with a way to switch to another machine's empty cache."""
 
     def __init__(self, folder, monkeypatch):
         self.folder, self.monkeypatch = folder, monkeypatch

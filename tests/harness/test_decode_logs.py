@@ -119,7 +119,7 @@ def said(text):
 
 
 def understood(text):
-    """Without the lines that it only quotes."""
+    """What `decode` explains, without the lines that it only quotes."""
     try:
         return [each for each in explain(text, None, None) if not each.startswith(("Not", "Other"))]
     except UsageError as error:

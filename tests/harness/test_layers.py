@@ -30,7 +30,7 @@ EXCEPTIONS = {"trace/reader.py": {"findings"}, "trace/findings.py": {"findings"}
 
 
 def imported_parts(source):
-    """Also those within functions, and those for type checking."""
+    """The parts of amdvi_lab that `source` imports, also in functions or for type checking."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.ImportFrom):
             assert not node.level, "a relative import"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A VmConfig and the options of `run` say the same, there and back."""
+"""A VmConfig converts to options of `run` and back without loss."""
 
 import random
 from dataclasses import fields, replace

@@ -165,7 +165,7 @@ def test_bisection_finds_a_missed_flush_and_takes_a_warning_or_a_panic_for_bad(t
     commit("good")
     git("tag", "good")
     commit("harmless")
-    commit("guilty", FLUSH, f"if (0) {FLUSH}")
+    commit("bad", FLUSH, f"if (0) {FLUSH}")
     commit("unrelated")
     commit("does not build", "/* unrelated */", "nonsense")
     commit("builds again", "nonsense", "/* mended */")
@@ -176,13 +176,13 @@ def test_bisection_finds_a_missed_flush_and_takes_a_warning_or_a_panic_for_bad(t
     git(*bisect_command())
     log = git("bisect", "log")
     assert log.splitlines()[-1].startswith("# first bad commit:")
-    assert log.endswith("] guilty\n")
+    assert log.endswith("] bad\n")
     assert "] does not build\ngit bisect skip" in log
     git("bisect", "reset")
 
     for bug, words in ("WARN_ON_ONCE(1);", "WARNING"), ('panic("on purpose");', "on purpose"):
         git("checkout", "--detach", "good")
-        commit("guilty", FLUSH, f"{bug} {FLUSH}")
+        commit("bad", FLUSH, f"{bug} {FLUSH}")
         step = subprocess.run(bisect_command()[2:], cwd=tree, capture_output=True, text=True)
         # What `git bisect run` takes for a bad commit
         assert step.returncode in {*range(1, 128)} - {125}, step.stderr

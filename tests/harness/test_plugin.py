@@ -37,10 +37,10 @@ def test_warning_panic_or_finding_fails_only_the_test_that_caused_it(tmp_path):
     (tmp_path / "test_mine.py").write_text(USERS_TESTS)
     argv = [sys.executable, "-m", "pytest", "-p", "amdvi_lab.pytest_plugin", "-v", "--vm-keep=kept"]
     report = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True).stdout
-    verdicts = [
+    outcomes = [
         line.split()[1] for line in report.splitlines() if line.startswith("test_mine.py::")
     ]
-    assert verdicts == ["FAILED", "PASSED", "PASSED", "FAILED", "FAILED", "PASSED"]
+    assert outcomes == ["FAILED", "PASSED", "PASSED", "FAILED", "FAILED", "PASSED"]
     assert "the guest kernel warned:" in report
     assert "LostVm: the guest kernel panicked" in report
     assert "FINDING: stale translation left cached" in report

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What is made in bulk is what each record gives by itself."""
+"""Formatting a trace in bulk gives the same text as formatting each record by itself."""
 
 import csv
 import io

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The lock by which a trace's writer is known to live."""
+"""The lock that shows that a run is still writing a trace."""
 
 from amdvi_lab.trace_lock import hold, is_held
 

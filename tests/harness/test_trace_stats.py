@@ -112,7 +112,7 @@ def test_report_stands_alone_and_keeps_the_guests_text_as_text():
     page = Page(lab("trace", "report", SAMPLE).stdout.decode())
     assert not [tag for tag, attributes in page.tags if {"src", "href"} & set(attributes)]
     assert (len(page.named("script")), len(page.named("details"))) == (2, 3)
-    assert [part.get("id") for part in page.named("details")] == [None, "story-1", "story-2"]
+    assert [part.get("id") for part in page.named("details")] == [None, "history-1", "history-2"]
     marks = json.loads(next(text for text in page.text if text.startswith('{"lanes"')))["marks"]
     assert next(m["label"] for m in marks if m["lane"] == "marker").startswith("=1+1 </script><img")
     assert any("fault injection dropped it" in text for text in page.text)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What users can rely on, as one fact a line: `SUBJECT: FACT`.
+"""What users can rely on outside Python, as one fact a line: `SUBJECT: FACT`.
 
 The facts are so small that an addition only adds lines, while a removal or a change loses one.
 So the checkout is compatible with a release if it still gives each line of the release's.

@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""`amdvi-lab bench`: measurements, each as tables, plots or a JSON list of rows."""
+"""`amdvi-lab bench`: a module for each benchmark, which gives rows, tables and plots.
+
+A row is a dict that is saved as JSON, so its keys are a stored format. Most benchmarks run their
+guest with `--icount`, where one nanosecond of the guest's clock is one instruction. Those that
+measure the wall clock say so, and only their ratios within one run can be compared.
+"""
 
 # Each is a module here, with what main.Benchmark asks for.
 NAMES = (

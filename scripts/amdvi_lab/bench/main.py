@@ -28,7 +28,7 @@ class Benchmark(Protocol):
 
 
 def _prepare(folder: Path) -> None:
-    """Now, and not after minutes of measuring."""
+    """Makes the output folder first, so that an error comes before minutes of measuring."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -40,7 +40,7 @@ def _prepare(folder: Path) -> None:
 def _measure(
     benchmark: Benchmark, place: Place, loan: tuple[str, str] | None
 ) -> tuple[list[Row], str]:
-    """Returns the CPU's model too."""
+    """Returns the rows, and the CPU's model."""
     if not loan:
         return benchmark.measure(place), CPU
     with borrow(*loan) as machine:
@@ -68,7 +68,7 @@ def run(
         output.check(folder / f"{name}.json")
 
     def in_unit(text: str) -> str:
-        """The programs read a clock, which only under emulation counts instructions."""
+        """Renames the unit for a real machine, whose clock does not count instructions."""
         return text.replace("guest ", "").replace("instruction", "nanosecond") if loan else text
 
     rows, cpu = _measure(benchmark, Place(quick, only=only), loan)

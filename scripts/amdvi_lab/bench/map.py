@@ -35,7 +35,7 @@ HIGH_MEMORY = ("-machine", "max-ram-below-4g=256M")
 
 
 def _trials(size: int, quick: bool) -> int:
-    """Fewer of the large, whose trials are slow. Every method gets as many."""
+    """The number of trials, the same for every method. Large sizes are slow, and get fewer."""
     if size < GIB:
         return 5 if quick else 9
     return 3 if quick or size > GIB else 5

@@ -75,7 +75,7 @@ def measure(place: Place) -> list[Row]:
 
 
 def _groups(rows: list[Row]) -> Iterator[tuple[str, str, list[Row]]]:
-    """Each with a name for files, and a title."""
+    """Yields each group of rows, after a name for its files and a title."""
     for clients, transfer in product(CLIENTS, (True, False)):
         how = "with" if transfer else "without"
         title = f"{'One client' if clients == 1 else 'Two clients'}, {how} transfer"

@@ -19,7 +19,7 @@ class Place:
     only: Sequence[str] = ()  # patterns for the names of mutants
 
     def target(self, **options: Any) -> AbstractContextManager[Target]:
-        """In a guest, a nanosecond is an instruction."""
+        """The real machine, or else a new guest in which each instruction takes one nanosecond."""
         if self.machine:
             return nullcontext(self.machine)
         return Vm(VmConfig(icount=True, **options), cancel=self.cancel)

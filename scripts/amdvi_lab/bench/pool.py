@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""One buffer pool over the NVMe drive, with four ways between its frames and the drive."""
+"""One buffer pool on the NVMe drive, with four ways to read and write its pages."""
 
 from collections.abc import Iterator
 
@@ -16,16 +16,16 @@ DRIVES = {"morsel": DRIVE, "vfio": DRIVE, "direct": BLOCK_DEVICE, "uring": BLOCK
 SHAPE, QUICK_SHAPE = (8 << 20, 20000, 5), (2 << 20, 2000, 3)
 
 
-def _measure_row(place: Place, store: str) -> Row:
+def _measure_row(place: Place, backend: str) -> Row:
     size, accesses, rounds = QUICK_SHAPE if place.quick else SHAPE
-    say(f"a pool on {store}")
+    say(f"a pool on {backend}")
     with place.target() as vm:
-        trials = rows_from(vm, "bench-pool", store, DRIVES[store], size, accesses, rounds)
-    return {"store": store, "pool_bytes": size, "accesses": accesses} | summarise(trials)
+        trials = rows_from(vm, "bench-pool", backend, DRIVES[backend], size, accesses, rounds)
+    return {"store": backend, "pool_bytes": size, "accesses": accesses} | summarise(trials)
 
 
 def measure(place: Place) -> list[Row]:
-    return [_measure_row(place, store) for store in DRIVES]
+    return [_measure_row(place, backend) for backend in DRIVES]
 
 
 def tables(rows: list[Row]) -> Iterator[Table]:

@@ -23,7 +23,7 @@ from amdvi_lab.text.messages import say
 from amdvi_lab.text.tables import Table
 from amdvi_lab.vm import Vm, VmConfig
 
-# By a function that only that system call runs
+# Each operation is recognised by a function that only its system call runs.
 OPERATIONS = {"map": "morsel_iommu_map", "unmap": "morsel_iommu_unmap"}
 PROGRAM_COUNTER = re.compile(r"Trace .* \[\w+/(\w+)/")
 KERNEL_HALF = 1 << 63
@@ -38,7 +38,7 @@ def _functions() -> tuple[list[int], list[str]]:
     return [int(symbol[0], 16) for symbol in symbols], [symbol[2] for symbol in symbols]
 
 
-def _record(log: Path) -> None:
+def _log_instructions(log: Path) -> None:
     with Vm(VmConfig(icount=True, qemu_args=["-D", str(log)])) as vm:
 
         def monitor(line: str) -> None:
@@ -54,7 +54,7 @@ def _record(log: Path) -> None:
 
 
 def _visits(lines: Iterable[str]) -> Iterator[list[int]]:
-    """The addresses of each stay in the kernel."""
+    """For each entry into the kernel, the addresses of the instructions until it returns."""
     visit: list[int] = []
     for line in lines:
         if not (match := PROGRAM_COUNTER.match(line)):
@@ -72,7 +72,7 @@ def measure(place: Place) -> list[Row]:
     starts, names = _functions()
     with tempfile.TemporaryDirectory(prefix="amdvi-lab-") as folder:
         log = Path(folder, "log")
-        _record(log)
+        _log_instructions(log)
         with log.open() as lines:
             calls = [
                 Counter(names[bisect.bisect(starts, address) - 1] for address in visit)

@@ -13,7 +13,7 @@ from amdvi_lab.text.messages import indented_tail
 Row = dict[str, Any]
 
 PATIENCE_SECONDS = 3600
-UNKNOWN = -1  # as the guest's programs say it
+UNKNOWN = -1  # what the guest's programs print for a figure that they lack
 
 
 def output_of(target: Target, *argv: object) -> str:
@@ -37,7 +37,7 @@ def select(rows: Iterable[Row], **wanted: object) -> list[Row]:
 
 
 def distinct(rows: Iterable[Row], name: str) -> list[Any]:
-    """In the order in which they first appear."""
+    """The different values of that field, in the order in which they first appear."""
     return list(dict.fromkeys(row[name] for row in rows))
 
 

@@ -39,7 +39,10 @@ ROUNDS, QUICK_ROUNDS = 41, 2
 
 
 def _model_functions() -> set[str]:
-    """Its files are linked in a row. A name that QEMU has too counts as the model's."""
+    """The functions from the first to the last `avi_` symbol, since the model is linked in a row.
+
+    A static function whose name QEMU also uses counts as the model's.
+    """
     listing = subprocess.check_output(["nm", "-n", build.artifact("qemu")], text=True)
     names = re.findall(r"(?m)^\w+ [tT] (\S+)$", listing)
     own = [index for index, name in enumerate(names) if name.startswith("avi_")]

@@ -42,7 +42,7 @@ class Reading:
 
 
 def _repeat(original: Path, path: Path, records: int) -> None:
-    """The whole of it once, and then again without the records that define things."""
+    """Writes `original` once, and then repeats it without its stacks, symbols and payloads."""
     trace = Trace(original)
     again = b""
     for _, rows, _ in trace.chunks():

@@ -19,7 +19,7 @@ from amdvi_lab.text.tables import Table
 from amdvi_lab.text.units import format_duration, format_size
 
 PAGE, MEMORY = 4096, 1 << 30
-# An assumption. With none, waiting for an invalidation would be free.
+# The delay is assumed, not measured. With none, waiting for an invalidation would be free.
 MODEL = ["command-delay-ns=500"]
 MORE_CPUS, QUICK_MORE_CPUS = (2, 4, 8), (8,)
 # Drivers' busy waits are most of a boot on many CPUs. Only for guests that time nothing.
@@ -87,7 +87,11 @@ def _exposure(
 
 
 def _metered(rounds: list[Row], rest: Row) -> Row:
-    """A round is shorter than any time limit, so only the rest after it shows those."""
+    """Exposure by the kernel's meter.
+
+    A round is shorter than any strategy's timer. So the longest exposure may show only in `rest`,
+    the figures after the guest has been idle.
+    """
     if _total([*rounds, rest], "meter_lost"):
         raise LabError("the guest had too little memory to meter its exposure")
     return _exposure(
@@ -101,7 +105,7 @@ def _metered(rounds: list[Row], rest: Row) -> Row:
 
 
 def _mapped_for_ever(rounds: list[Row], rest: Row) -> Row:
-    """The direct map calls nothing that could be counted or metered."""
+    """Exposure of the direct map, which maps all of RAM once and so has nothing to meter."""
     ns = _total(rounds, "elapsed_ns")
     exposure = _exposure(rounds, MEMORY * ns, ns, MEMORY, rest["elapsed_ns"], at_rest=MEMORY)
     return {"reuse_rate": 1.0} | exposure
@@ -164,7 +168,7 @@ def measure_morsels(place: Place) -> Row:
 
 
 def _page_tables_alone(rows: list[Row]) -> list[Row]:
-    """Linux counts the device table and the rings too, which are all that the direct map has."""
+    """Subtracts the device table and rings, which Linux counts too. The direct map has no more."""
     fixed = select(rows, reuse="direct")[0]["table_bytes"][0]
     return [row | {"table_bytes": [size - fixed for size in row["table_bytes"]]} for row in rows]
 
@@ -220,7 +224,7 @@ def tables(rows: list[Row]) -> Iterator[Table]:
 
 
 def _table_bytes(rows: list[Row]) -> dict[str, list[int]]:
-    """The loads of a preset run in one guest, one after the other."""
+    """Each preset's page table bytes after each round. Its loads run in turn in one guest."""
     return {
         preset: [size for row in select(rows, preset=preset) for size in row["table_bytes"]]
         for preset in distinct(rows, "preset")

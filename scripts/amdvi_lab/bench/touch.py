@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What a process pays for the first touch of a page, and to mount and unmount a morsel."""
+"""The cost of a process's first touch of a page, and of mounting and unmounting a morsel."""
 
 from collections.abc import Iterator
 

@@ -64,7 +64,7 @@ class Invalidation:
 
 
 def read_rate(vm: Vm, block: int) -> float:
-    """Timed in the guest, whose clock under TCG is the host's."""
+    """Megabytes a second. It is timed in the guest, whose clock under TCG is the host's."""
     count = BLOCKS_TO_READ[block]
     nanoseconds = int(vm.run("time-reads", "/dev/nvme0n1", str(block), str(count)).text)
     return block * count / nanoseconds * 1e3

@@ -1,5 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Fetching, patching and building into the cache."""
+"""Fetches, patches and builds QEMU, Linux and the guest's tools, in the cache.
+
+`sources.py` fetches a tarball, `tree.py` patches it, and a Recipe (`recipe.py`) builds it.
+
+A result's folder is named after the hash of its inputs, appears only once it is complete, and is
+never changed. All checkouts share the trees, so a build holds its recipe's lock and first makes the
+tree match this checkout. A recipe's lock is taken before those of trees and downloads. Only what
+`owned.py` recognises as the lab's own is ever deleted.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,7 +34,7 @@ ARTIFACTS: dict[str, tuple[Recipe, str]] = {
 
 
 def recipes_named(names: Sequence[str]) -> list[Recipe]:
-    """With no names, those that a plain run needs."""
+    """The recipes with those names. With no names, those that a plain run needs."""
     if unknown := [name for name in names if name not in RECIPES]:
         raise UsageError(f"cannot build '{unknown[0]}': choose from {', '.join(RECIPES)}")
     return [RECIPES[name] for name in dict.fromkeys(names or ("qemu", "kernel", "image"))]

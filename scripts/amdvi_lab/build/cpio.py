@@ -10,12 +10,12 @@ class Archive:
     """Needs no root to hold device nodes, and gives the same bytes for the same content."""
 
     def __init__(self) -> None:
-        self._records: list[bytes] = []
+        self._members: list[bytes] = []
         self._directories = {"."}
 
-    def _record(self, name: str, mode: int, data: bytes = b"", device: int = 0) -> bytes:
+    def _member(self, name: str, mode: int, data: bytes = b"", device: int = 0) -> bytes:
         encoded = name.encode() + b"\0"
-        inode, links = len(self._records) + 1, 1
+        inode, links = len(self._members) + 1, 1
         fields = (inode, mode, 0, 0, links, 0, len(data), 0, 0)
         fields_of_name = (os.major(device), os.minor(device), len(encoded), 0)
         header = b"070701" + b"".join(b"%08x" % n for n in fields + fields_of_name) + encoded
@@ -23,7 +23,7 @@ class Archive:
 
     def _add(self, name: str, mode: int, data: bytes = b"", device: int = 0) -> None:
         self.directory(str(PurePosixPath(name).parent))
-        self._records.append(self._record(name, mode, data, device))
+        self._members.append(self._member(name, mode, data, device))
 
     def directory(self, name: str, mode: int = 0o755) -> None:
         if name not in self._directories:
@@ -40,4 +40,4 @@ class Archive:
         self._add(name, stat.S_IFCHR | 0o600, device=os.makedev(major, minor))
 
     def finish(self) -> bytes:
-        return b"".join(self._records) + self._record("TRAILER!!!", 0)
+        return b"".join(self._members) + self._member("TRAILER!!!", 0)

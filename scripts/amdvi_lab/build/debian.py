@@ -37,7 +37,10 @@ def _is_security(source: tuple[str, str]) -> bool:
 
 
 def _main_source() -> tuple[str, str]:
-    """Vendors' archives have the names of Debian's suites too, but not Debian's signature."""
+    """The address and suite of the first apt source that has Debian's signature.
+
+    The suite's name is not enough, since vendors' archives use the same names.
+    """
     if not shutil.which("apt-get") or not KEYRING.is_file():
         raise LabError("this host has no apt with Debian's keyring")
     if mirror := os.environ.get("AMDVI_LAB_DEBIAN_MIRROR"):

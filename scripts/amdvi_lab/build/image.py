@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from amdvi_lab import host
+from amdvi_lab.build import cpio
 from amdvi_lab.build.cpio import Archive
 from amdvi_lab.build.job import Job
 from amdvi_lab.build.recipe import Recipe
@@ -57,4 +58,8 @@ def _build(job: Job, output: Path) -> None:
     (output / "initrd").write_bytes(_pack(output / "bin"))
 
 
-RECIPE = Recipe("image", None, lambda: [Path(__file__).resolve(), *_sources()], _build)
+def _inputs() -> list[Path]:
+    return [*(Path(file).resolve() for file in (__file__, cpio.__file__)), *_sources()]
+
+
+RECIPE = Recipe("image", None, _inputs, _build)

@@ -86,7 +86,7 @@ class Job:
             raise LabError(f"{self.name}: {title} failed; the log is {self.log}", self._excerpt())
 
     def _excerpt(self) -> str:
-        """A parallel build goes on for a while after the line that matters."""
+        """The last command's error lines. The log's end will not do: a parallel build goes on."""
         output = self.log.read_text(errors="replace").rpartition("\n$ ")[2]
         errors = [line for line in output.splitlines() if ERROR_LINE.search(line)]
         return indented_tail("\n".join(errors[:10]) or output, 15)

@@ -39,7 +39,7 @@ def _modules_for(build: Path) -> Path:
 
 
 def modules_of(image: Path) -> Path | None:
-    """Those that `build_tree` made with that image."""
+    """The folder of the modules that `build_tree` made with that image."""
     return next(_modules_for(image.parents[3]).glob("lib/modules/*"), None)
 
 
@@ -51,13 +51,13 @@ def _configure(
     names: Sequence[str],
     options: kconfig.UserOptions,
 ) -> list[str]:
-    """From their config if they have one, and else from ours. Returns the make command."""
+    """Starts from the tree's .config, `theirs`, or else from ours. Returns the make command."""
     build.mkdir(parents=True, exist_ok=True)
     make = ["make", f"-j{parallelism()}", f"O={build}"]
     if theirs:
         configs = parts.configs(names)
     else:
-        # A tree from `patches edit` has our options, and any other is told that it does not.
+        # A tree from `patches edit` has these options. With any other, the user gets a note.
         configs = "base", *parts.configs(names or ["morsels", "planted"])
     wanted = kernel.fragment(*configs) + options.fragment
     dropped = kernel.configure(job, make, source, build, wanted, theirs or "tinyconfig")

@@ -47,7 +47,7 @@ def _is_log(path: Path) -> bool:
 
 
 def log_for(job: str) -> Path:
-    """It has a longer name if a user's file has the usual one."""
+    """The path of a job's log. It gets a longer name if a user's file has the usual one."""
     log = cache_root() / "logs" / f"{job}.log"
     return log.with_suffix(".amdvi-lab.log") if os.path.lexists(log) and not _is_log(log) else log
 
@@ -57,7 +57,7 @@ def logs() -> list[Path]:
 
 
 def results_in(kind: Path) -> list[Path]:
-    """`kind` is one of our folders in `results/`."""
+    """The results in `kind`, which is one of our folders in `results/`."""
     return [path for path in _folders_in(kind) if RESULT.fullmatch(_final_name(path))]
 
 
@@ -95,7 +95,7 @@ def downloads() -> list[Path]:
 
 
 def fuzzer_inputs() -> list[Path]:
-    """libFuzzer names each after its SHA-1."""
+    """The fuzzer's inputs, which libFuzzer names after their SHA-1."""
     paths = [*cache_root().glob("fuzz/*"), *cache_root().glob("fuzz/corpus/*")]
     has_fuzzer = was_locked("core-tests")
     return [path for path in paths if has_fuzzer and FUZZER_INPUT.fullmatch(path.name)]

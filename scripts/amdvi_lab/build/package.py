@@ -97,7 +97,7 @@ def _lay_out(job: Job, make: list[str], build: Path, root: Path) -> str:
 
 
 def version_at(release: str, seconds: float) -> str:
-    """It ends in the time of the build, so that apt takes a later one for an upgrade."""
+    """The package's version. It ends in the build's time, so that a later build is an upgrade."""
     return f"{release.partition('-')[0]}.{time.strftime('%Y%m%d%H%M%S', time.gmtime(seconds))}"
 
 
@@ -132,7 +132,7 @@ def build_deb(config: str, folder: Path) -> Path:
 
 
 def write_tools(path: Path) -> Path:
-    """All are static, so they run on any x86-64 Linux."""
+    """Writes a tarball of the guest's tools. They are static, and so run on any x86-64 Linux."""
     with tarfile.open(path, "w:gz", compresslevel=1) as bundle:
         for tool in files_below(image.RECIPE.ensure() / "bin"):
             if tool.name != "init":

@@ -17,7 +17,7 @@ FAILED_HUNK = re.compile(r"Hunk #(\d+) (?:FAILED|ignored) at (\d+)")
 
 
 def _is_source(path: str, names: set[str]) -> bool:
-    """Kbuild keeps a .NAME.cmd beside nearly all that it makes."""
+    """False for Kbuild's outputs, nearly all of which have a .NAME.cmd file beside them."""
     name = path.rpartition("/")[2]
     is_output = f".{name}.cmd" in names or re.search(r"(include/generated|^include/config)$", path)
     return not (name.startswith(".") or is_output)
@@ -35,7 +35,7 @@ def _sources(root: Path, folder: str = "") -> Iterator[tuple[str, os.DirEntry[st
             yield path, entry
 
 
-def _misfit(patch: Path, source: Path, said: str) -> LabError:
+def _patch_error(patch: Path, source: Path, said: str) -> LabError:
     where = "it"
     if hunk := FAILED_HUNK.search(said):
         file = re.findall(r"patching file (\S+)", said[: hunk.start()])[-1:] or ["a file"]
@@ -59,7 +59,7 @@ def _ours(source: Path, series: Tree) -> dict[str, bytes]:
             try:
                 apply_patch(patch, scratch)
             except LabError as error:
-                raise _misfit(patch, source, error.detail) from None
+                raise _patch_error(patch, source, error.detail) from None
         files = {name: scratch / name for name in touched} | series.overlay()
         return {name: path.read_bytes() for name, path in files.items()}
 
@@ -69,7 +69,7 @@ def update(source: Path, series: Tree, copy: Path) -> None:
     ours = _ours(source, series)
     manifest = copy.with_suffix(".json")
     known = json.loads(manifest.read_text()) if manifest.exists() and copy.is_dir() else {}
-    # Until the end, in case we are stopped half way.
+    # Mark every file as out of date first, in case this is interrupted.
     write_if_changed(manifest, json.dumps(dict.fromkeys([*known, *ours])).encode())
 
     now: dict[str, int | None] = dict.fromkeys(ours)

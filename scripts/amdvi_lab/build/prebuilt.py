@@ -36,7 +36,10 @@ def fetched(
     choose: Callable[[debian.PrivateApt], list[str]],
     finish: Callable[[Path], None] = lambda _: None,
 ) -> Path:
-    """It stays, since a newer one would change what a test means."""
+    """Downloads and unpacks the packages that `choose` names, and returns their folder.
+
+    They are never updated, so that a test's kernel does not change between runs.
+    """
     root = cache_root() / "downloads" / f"debian-{name}"
     if not root.is_dir():
         host.ensure("packages")
@@ -59,7 +62,7 @@ def _kernel_packages(apt: debian.PrivateApt) -> list[str]:
 
 
 def _with_siblings(deb: Path) -> list[Path]:
-    """Its package's other parts, from the same folder."""
+    """`deb`, and the other packages of the same kernel that lie in its folder."""
     host.ensure("packages")
     query = ["dpkg-deb", "--field", str(deb), "Package"]
     name = subprocess.run(query, capture_output=True, text=True, errors="replace").stdout.strip()
@@ -114,6 +117,6 @@ def _xen_packages(apt: debian.PrivateApt) -> list[str]:
 
 
 def xen() -> bytes:
-    """Debian's, uncompressed."""
+    """The image of Debian's Xen, uncompressed."""
     root = fetched("xen", [debian.XEN_SUITE], _xen_packages)
     return gzip.decompress(next(root.glob("boot/xen-*.gz")).read_bytes())

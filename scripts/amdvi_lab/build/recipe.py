@@ -24,7 +24,7 @@ UNUSED_SECONDS = 24 * 3600
 
 
 class _InputsChanged(Exception):
-    """They were edited during the build, so its output matches neither version."""
+    """The inputs were edited during the build, so its output matches neither version."""
 
 
 _known_results: ContextVar[dict["Recipe", Path]] = ContextVar("known_results")
@@ -122,7 +122,7 @@ def derived(kind: str, inputs: bytes, make: Callable[[Path], object]) -> Path:
 
 
 def identity(files: Iterable[Path]) -> bytes:
-    """Stands for their content among the inputs of `derived`, when that is too much to read."""
+    """The files' paths, inodes, sizes and ctimes: a key for `derived` that needs no reading."""
     # By the inode, since resolving the paths of a distribution's modules takes half a second.
     states = ((str(file.absolute()), file.stat()) for file in files)
     return repr([(path, s.st_ino, s.st_size, s.st_ctime_ns) for path, s in states]).encode()

@@ -48,9 +48,9 @@ def _note_patches(tree: Tree, directory: Path) -> None:
 
 def _refuse_unknown_patches(tree: Tree, directory: Path, new: Collection[str]) -> None:
     """A patch file that was added or edited since `check_out` would be lost."""
-    record = directory / KNOWN_PATCHES
-    for patch in tree.patches() if record.exists() else ():
-        if _hash_of(patch) not in record.read_text() and patch.read_text() not in new:
+    known = directory / KNOWN_PATCHES
+    for patch in tree.patches() if known.exists() else ():
+        if _hash_of(patch) not in known.read_text() and patch.read_text() not in new:
             raise UsageError(
                 f"{patch} is new or changed, and {directory} has no commit for it;"
                 " make that commit and delete the file, or run `patches edit` again"

@@ -84,7 +84,7 @@ class Upstream:
         return bool(self._setting("TARBALL"))
 
     def adopt(self, release: Release) -> None:
-        """Until a source is fetched, take it that this is the one. Imported builds need no more."""
+        """Assumes this release until one is fetched, so imported builds need no download."""
         write_if_changed(self._adopted(), json.dumps(asdict(release)).encode())
 
     def is_fetched(self) -> bool:
@@ -107,8 +107,8 @@ class Upstream:
                 if not directory.is_dir():
                     with new_directory(directory) as partial:
                         self._fetch_into(partial)
-        record = json.loads((directory / "source.json").read_text())
-        return Source(directory / TARBALL, record["version"], record["sha256"])
+        facts = json.loads((directory / "source.json").read_text())
+        return Source(directory / TARBALL, facts["version"], facts["sha256"])
 
     def _fetch_into(self, directory: Path) -> None:
         tarball = directory / TARBALL
@@ -122,8 +122,8 @@ class Upstream:
         if self._setting("SHA256").strip().lower() not in ("", sha256):
             raise LabError(f"{origin} has SHA-256 {sha256}, not {self._setting('SHA256')}")
         version = self._version_in(tarball, origin)
-        record = {"version": version, "sha256": sha256, "origin": origin}
-        (directory / "source.json").write_text(json.dumps(record))
+        facts = {"version": version, "sha256": sha256, "origin": origin}
+        (directory / "source.json").write_text(json.dumps(facts))
         untested = "" if version == self.tested else f" (last tested: {self.tested})"
         say(f"{self.name}: using {version} from {origin}{untested}")
 

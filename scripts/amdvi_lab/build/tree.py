@@ -66,7 +66,7 @@ class Tree:
     upstream: Upstream
     patch_directory: Path
     overlay: Callable[[], dict[str, Path]]  # by path in the tree
-    variant: str = ""  # Each has a copy of its own, so that one can be built while another is.
+    variant: str = ""  # Each variant has its own copy of the source, so two can build at once.
     is_patched: bool = True
     # Further series on top, each with what the subjects of its patches start with
     later_series: tuple[tuple[str, Path], ...] = ()

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""`amdvi-lab`: its commands, and how their failures are told.
+"""The command `amdvi-lab`: a module for each subcommand, and `main`.
 
-Each command's module has `add`, which declares it. It imports what is slow to load only when it
-runs, so that `run` starts quickly.
+Each such module has `add`, which declares the subcommand. It imports what is slow to load only when
+it runs, so that `run` starts quickly. `main` turns a LabError, an OSError or a signal into a
+message and an exit status, so none of them gives a traceback.
 """
 
 import io
@@ -42,7 +43,7 @@ COMMANDS = (
 
 
 def make_parser() -> Parser:
-    parser = Parser(prog="amdvi-lab", description="A Linux guest on an exact AMD IOMMU model.")
+    parser = Parser(prog="amdvi-lab", description="A Linux guest on an emulated AMD IOMMU.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = Commands(parser, "COMMAND")
     for command in COMMANDS:
@@ -50,8 +51,8 @@ def make_parser() -> Parser:
     return parser
 
 
-def _mend_streams() -> None:
-    # Or the next file that we open would be taken for a closed one.
+def _repair_streams() -> None:
+    # Fill any closed descriptor from 0 to 2, or the next file to be opened would get it.
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(fd, True)
     os.close(fd)
@@ -65,7 +66,7 @@ def _mend_streams() -> None:
 
 
 def _flush_or_drop_output() -> None:
-    """Or Python would try again as it exits, complain, and change our status."""
+    """Drops what cannot be written, or Python would fail on it at exit and change the status."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -75,7 +76,7 @@ def _flush_or_drop_output() -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    _mend_streams()
+    _repair_streams()
     try:
         with StopSignals():
             options = make_parser().parse_args(argv)

@@ -24,7 +24,7 @@ def _export(options: Namespace) -> int:
 
     recipes = recipes_named(options.what)
     output.check(options.file)
-    # First, or a build's trouble would be told as trouble with the file.
+    # Build first, or a build's OSError would be reported as an error in writing the file.
     for recipe in recipes:
         recipe.ensure()
     with output.writing(options.file) as file:

@@ -45,7 +45,7 @@ def _bytes_in(paths: Iterable[Path]) -> int:
 
 
 def _superseded(results: list[Path]) -> list[Path]:
-    """Those that these sources do not need, and that can be built again."""
+    """The results that this checkout's recipes do not need. They can be built again."""
     needed = {recipe.result() for recipe in build.RECIPES.values() if recipe.is_built()}
     return [path for path in results if path not in needed]
 
@@ -71,9 +71,9 @@ def _clean(options: Namespace) -> int:
         print(f"{'holds':>12}{'to free' if dry_run else 'freed':>12}  in {cache_root()}")
         for name, folder in FOLDERS.items():
             entries = folder.entries()
-            doomed = _to_free(name, entries, everything)
-            held, freed = _bytes_in(entries), _bytes_in(doomed)
-            for path in [] if dry_run else doomed:
+            unneeded = _to_free(name, entries, everything)
+            held, freed = _bytes_in(entries), _bytes_in(unneeded)
+            for path in [] if dry_run else unneeded:
                 delete(path)
             print(f"{_mib(held):>12}{_mib(freed):>12}  {name}: {folder.meaning}")
     if not everything:

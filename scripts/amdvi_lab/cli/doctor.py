@@ -16,7 +16,7 @@ def add(commands: Commands) -> None:
 
 
 def _diagnose(_: Namespace) -> int:
-    """Print a line for each finding. Return 1 if building cannot work as things are."""
+    """Print a line for each problem or note. Return 1 if building cannot work as things are."""
     problems = [f"missing {need}" for need in host.missing("build")]
     if reason := host.why_unsupported():
         problems.append(reason)

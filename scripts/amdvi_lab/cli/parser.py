@@ -20,7 +20,7 @@ class Parser(ArgumentParser):
 
 
 class Commands:
-    """Those below `parent`, of which the user must choose one."""
+    """The subcommands of `parent`, of which the user must choose one."""
 
     def __init__(self, parent: Parser, metavar: str) -> None:
         self.parent = parent

@@ -40,13 +40,13 @@ def add(commands: Commands) -> None:
 
 def _advice_on_faults(trace: Path | None) -> str:
     if trace:
-        return f"for the faults' stories, run: amdvi-lab trace why {shlex.quote(str(trace))}"
-    return "for the faults' stories, add --trace FILE and run: amdvi-lab trace why FILE"
+        return f"for each fault's history, run: amdvi-lab trace why {shlex.quote(str(trace))}"
+    return "for each fault's history, add --trace FILE and run: amdvi-lab trace why FILE"
 
 
 def _tell_of_faults(trace: Path) -> None:
     from amdvi_lab.trace import Trace
-    from amdvi_lab.trace.story import count_faults
+    from amdvi_lab.trace.history import count_faults
 
     with suppress(LabError, OSError):
         if count := count_faults(Trace(trace)):
@@ -64,7 +64,7 @@ def _tell_checked_result(result: "RunResult", config: VmConfig) -> None:
 
 
 def _tell_of_reports(vm: Vm) -> None:
-    """For a run that is not checked. The message about a lost guest has its panic already."""
+    """Prints the kernel's bug reports in a run without --check. A panic is in LostVm already."""
     reports = {report.title: report for report in vm.kernel_reports() if not report.is_fatal}
     for report in reports.values():
         lines = (f"  | {line}" for line in report.essence()[:REPORT_LINES])
@@ -80,7 +80,7 @@ class _Relay:
 
     def __call__(self, message: str) -> None:
         if HEADLINE.search(message):
-            # QEMU knows no function's name. So it tells of what is suppressed, and of one bug
+            # QEMU has no symbols. So it prints findings that will be suppressed, and one bug
             # once for each stack that meets it.
             kind = re.sub(r" address 0x\w+", "", message)
             if self._config.suppressions or kind in self._told:
@@ -163,7 +163,7 @@ def _run(options: Namespace) -> int:
             if missed_script and config.check:
                 vm.checks.own_unchecked.append(NO_REBOOT)
     except LabError as error:
-        # Or `git bisect` would skip the very commit that made the kernel panic.
+        # Findings decide the status. With 125, `git bisect` would skip a commit that panics.
         if not (vm.result and vm.result.findings):
             raise
         say(str(error))

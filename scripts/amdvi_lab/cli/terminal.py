@@ -17,7 +17,10 @@ ESCAPE = b"\x1d"  # Ctrl-]
 
 
 def _writer(fd: int, watch: Watch) -> Callable[[bytes], None]:
-    """A reader that has stalled must not keep the time-out from working."""
+    """A function that writes to `fd`.
+
+    It calls `watch` while it waits, so a time-out still works.
+    """
     piece = 1 << 20 if stat.S_ISREG(os.fstat(fd).st_mode) else select.PIPE_BUF
 
     def write(data: bytes) -> None:

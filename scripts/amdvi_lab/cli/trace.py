@@ -16,7 +16,7 @@ def _count(text: str) -> int:
 
 
 def _address(text: str) -> int:
-    """As Linux's log has it, too: address=0x1000, or 0x0000000000001000."""
+    """Also takes the forms in Linux's log: address=0x1000, or 0x0000000000001000."""
     digits = text.strip().lower().removeprefix("address=").removeprefix("0x")
     return parse_number(f"0x{digits}", 64)
 

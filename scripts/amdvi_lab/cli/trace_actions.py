@@ -23,11 +23,11 @@ from amdvi_lab.trace import replay as replaying
 from amdvi_lab.trace import tables
 from amdvi_lab.trace.export import FORMAT, WRITERS, row
 from amdvi_lab.trace.file import TraceError
+from amdvi_lab.trace.history import format_history, histories
 from amdvi_lab.trace.reader import Trace, wait_for_run
 from amdvi_lab.trace.records import Finding
 from amdvi_lab.trace.show import format_lines
 from amdvi_lab.trace.stats import measure
-from amdvi_lab.trace.story import format_story, stories
 from amdvi_lab.trace_lock import is_held
 
 PLOT_TYPES = (".png", ".svg", ".pdf")
@@ -35,7 +35,7 @@ PLOT_TYPES = (".png", ".svg", ".pdf")
 
 @contextmanager
 def _reading(options: Namespace, selection: Selection, *, streams: bool = False) -> Iterator[Trace]:
-    """If it `streams` to a terminal or a pager, that shows the progress."""
+    """Opens the trace. There is no progress line if the command `streams` to a terminal or pipe."""
     trace = Trace(options.file, options.vmlinux)
     progress = Progress(str(trace.path))
     if not streams or Path("/dev/stdout").is_file():
@@ -97,8 +97,8 @@ def stats(options: Namespace, selection: Selection) -> int:
 
 def why(options: Namespace, selection: Selection) -> int:
     with _reading(options, selection) as trace:
-        found = stories(trace, options.address)
-        texts = [format_story(story, found.has_mappings) for story in found.told]
+        found = histories(trace, options.address)
+        texts = [format_history(history, found.has_mappings) for history in found.shown]
         if found.left_out:
             texts.append(
                 f"and {counted(found.left_out, 'more fault')}; give an address or a filter"
@@ -119,38 +119,38 @@ def _rows(findings: list[Finding]) -> list[dict[str, object]]:
 def check(options: Namespace, selection: Selection) -> int:
     policy = _policy(options)
     with _reading(options, selection) as trace:
-        verdict = trace.verdict(policy)
+        result = trace.verdict(policy)
         if options.json:
             _print_json(
-                complete=trace.is_complete and verdict.damaged_at is None,
-                findings=_rows(verdict.shown),
-                verdict=verdict.name,
-                hidden=verdict.hidden,
-                not_looked_at=verdict.not_looked_at,
-                warnings=_rows(verdict.warnings_shown),
-                suppressed=len(verdict.suppressed),
+                complete=trace.is_complete and result.damaged_at is None,
+                findings=_rows(result.shown),
+                verdict=result.name,
+                hidden=result.hidden,
+                not_looked_at=result.unchecked,
+                warnings=_rows(result.warnings_shown),
+                suppressed=len(result.suppressed),
             )
         elif trace.header.check:
-            print(verdict.text(full=options.full_findings))
+            print(result.text(full=options.full_findings))
         else:
             raise TraceError(f"{trace.path} was recorded without --check, so nothing was checked")
-    return verdict.status
+    return result.status
 
 
 def report(options: Namespace, selection: Selection) -> int:
-    """The page shows the verdict. The status says only that it was written."""
+    """The page shows the result. The status says only that it was written."""
     # A page is of no use on a terminal.
     path = options.output or (Path(f"{options.file}.html") if sys.stdout.isatty() else None)
     policy = _policy(options)
     with _reading(options, selection) as trace:
-        verdict = trace.verdict(policy)
-        page = render(trace, verdict).encode(errors="backslashreplace")
+        result = trace.verdict(policy)
+        page = render(trace, result).encode(errors="backslashreplace")
         with _writing(path) as file:
             file.write(page)
         if path and not options.output:
             say(f"wrote {path}")
-    if verdict.status:
-        say("; ".join([verdict.summary, *verdict.filter_remarks]))
+    if result.status:
+        say("; ".join([result.summary, *result.filter_remarks]))
     return 0
 
 

@@ -1,13 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""`amdvi-lab decode`: a log, a table entry or the feature register, in words."""
+"""`amdvi-lab decode`: explains a log, a page table entry or the feature register.
+
+`reading.py` finds a log's events (`forms.py`) and other messages (`notices.py`), and `events.py`
+explains them. `entries.py` and `features.py` each explain one number.
+
+A pasted log may be wrapped, quoted or cut anywhere. A message that may be cut is quoted back to the
+user, and is not explained.
+"""
 
 import re
 from collections.abc import Iterator
 
 from amdvi_lab import profile
-from amdvi_lab.decode.entries import explain_entry as explain_entry
+from amdvi_lab.decode.entries import explain_entry
 from amdvi_lab.decode.events import explain_events, paragraph
-from amdvi_lab.decode.features import explain_features as explain_features
+from amdvi_lab.decode.features import explain_features
 from amdvi_lab.decode.reading import Reading, read
 from amdvi_lab.errors import UsageError
 from amdvi_lab.text.escaping import printable

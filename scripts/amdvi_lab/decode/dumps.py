@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from amdvi_lab.trace.records import Opcode
 
-# The bits of each quadword that no IOMMU takes
+# The bits of each quadword that are reserved on every IOMMU
 DTE_RESERVED = ((2, 3, 4, 5, 6, 63), (), (52, 53, 59), ())
 INTERRUPTS = ("aborted", "passed on", "remapped", "in a reserved mode")
 RIGHTS = ("no access", "read-only", "write-only", "read and write")
@@ -16,7 +16,7 @@ def _field(word: int, high: int, low: int) -> int:
 
 
 def _quadwords(dump: dict[int, str]) -> dict[int, int]:
-    """Those that are whole. Old kernels print eight halves, and later ones four."""
+    """The DTE's quadwords that the log has whole. Old kernels print it as eight 32-bit words."""
     if max(dump) < 4:
         return {index: int(digits, 16) for index, digits in dump.items() if len(digits) == 16}
     pairs = {index: dump.get(2 * index + 1, "") + dump.get(2 * index, "") for index in range(4)}

@@ -10,7 +10,7 @@ from amdvi_lab.text.units import counted, format_size
 
 Rows = Iterator[tuple[str, str]]
 
-# With a bit for TR, then the type
+# By the event's TR flag in bit 3, and its type in bits 2:0
 BAD_REQUESTS = {
     0: "it read from the interrupt range",
     1: "it sent translated DMA, but its entry does not allow ATS",
@@ -56,7 +56,10 @@ PLAIN = {
 
 
 def _access(event: Logged) -> str:
-    """NX says nothing: real IOMMUs set it in guest faults of plain reads and writes."""
+    """The kind of access.
+
+    NX is ignored: real IOMMUs set it in guest faults of plain reads and writes.
+    """
     if event.flags is None:
         return "access"
     kinds = {"I": "interrupt", "TR": "ATS request", "RW": "write"}

@@ -57,7 +57,7 @@ DIFFERENT_FEATURES = Notice(
     "a firmware bug; Linux goes by the table, and uses only what all IOMMUs have",
 )
 
-# By the words that mark each. Of two that start at the same place, the first one counts.
+# By the text that identifies each in a log. If two match at one place, the first one counts.
 NOTICES = {
     # At run time
     "Completion-Wait loop timed out": TIME_OUT,

@@ -44,7 +44,11 @@ def _beginnings(body: str) -> list[str]:
 
 
 def _event_in(name: str, body: str) -> Logged | None:
-    """A further line counts if the event cannot do without it, or if it has nothing else."""
+    """Reads an event that may be wrapped.
+
+    A further line is joined on if the event is incomplete without it, or if all of that line fits
+    the event.
+    """
     found = None
     for text in _beginnings(body):
         read = read_event(name, text)
@@ -80,7 +84,7 @@ def _add_event(reading: Reading, name: str, lead: str, body: str) -> bool:
 
 
 def _take(reading: Reading, title: str, lead: str, body: str) -> bool:
-    """Takes a message, from what is before and after its title. Returns whether it is whole."""
+    """Adds a message to `reading`, given the text around its title. False if it is cut short."""
     start = squeezed(title)
     if start in NAMES:
         return _add_event(reading, start, lead, body)

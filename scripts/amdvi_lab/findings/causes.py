@@ -2,8 +2,8 @@
 """Grouping the findings that come from one bug.
 
 One mistake shows in many domains, devices and call paths. The model has no symbols, so it gives
-two findings the same `cause` only if they have one stack, or one function such as iommu_unmap()
-owed both flushes. Here those that blame the same code are joined too.
+two findings the same `cause` only if they have one stack, or if one function such as iommu_unmap()
+had to send both invalidations. This module also joins those that blame the same code.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -25,7 +25,7 @@ def _dma_context(finding: Finding) -> Hashable:
     """What tells two bugs of drivers apart, when the code that they blame serves both."""
     if not blame.is_about_dma(finding):
         return None
-    # Its culprit only writes a register, for whoever came up with the address.
+    # The blamed function only writes a device register. The address is from its caller.
     if finding.rule == "dma-never-mapped":
         stack = finding.stacks[0]
         return tuple(map(_place, stack[device_drivers_place(stack) :][:STRAY_FRAMES]))
@@ -37,20 +37,20 @@ def _dma_context(finding: Finding) -> Hashable:
     return mapper.module or mapper.file
 
 
-def _marks(finding: Finding) -> Iterator[Hashable]:
+def _keys(finding: Finding) -> Iterator[Hashable]:
     """Findings that have any of these in common are one bug."""
     if finding.cause:
         yield finding.cause
-    if guilty := next(iter(blame.culprits(finding)), None):
+    if blamed := next(iter(blame.culprits(finding)), None):
         if finding.verdict:
             # One missing flush breaks several rules, at several lines of its function.
-            yield guilty.function.partition(".")[0] or guilty.address
+            yield blamed.function.partition(".")[0] or blamed.address
         else:
-            yield finding.rule, _place(guilty), _dma_context(finding)
+            yield finding.rule, _place(blamed), _dma_context(finding)
 
 
 def _groups(findings: Sequence[Finding]) -> list[list[int]]:
-    """The places of each bug's findings, in the order of their first."""
+    """For each bug, the indexes of its findings. Bugs are in the order of their first finding."""
     leaders = [*range(len(findings))]
     first_with: dict[Hashable, int] = {}
 
@@ -60,8 +60,8 @@ def _groups(findings: Sequence[Finding]) -> list[list[int]]:
         return place
 
     for place, finding in enumerate(findings):
-        for mark in _marks(finding):
-            earlier, later = sorted((leader(first_with.setdefault(mark, place)), leader(place)))
+        for key in _keys(finding):
+            earlier, later = sorted((leader(first_with.setdefault(key, place)), leader(place)))
             leaders[later] = earlier
 
     groups: dict[int, list[int]] = {}
@@ -83,7 +83,7 @@ def _merge(same: Sequence[Finding]) -> Finding:
 
 
 def by_cause(findings: Sequence[Finding]) -> list[Finding]:
-    """One for each bug: the one that did harm, if any did."""
+    """One finding for each bug. It prefers one in which a DMA used the stale entry."""
     return [_merge([findings[place] for place in group]) for group in _groups(findings)]
 
 

@@ -9,7 +9,7 @@ MAX_TITLE, MAX_LINE = 200, 150
 
 
 def _ascii(text: str) -> str:
-    """So that any report fits into a record, whose titles are plain."""
+    """Replaces all but printable ASCII, which is all that a trace's reader accepts in a title."""
     return "".join(c if " " <= c <= "~" else "?" for c in text)
 
 

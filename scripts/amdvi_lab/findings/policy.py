@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What the user makes of the checker's findings: which fail a run, which warn, which are known."""
+"""Applies `--fail-on`, `--warn` and `--suppressions` to the checker's findings."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ SUPPRESSION = re.compile(r"([\w*?\[\]!-]+)\s*:\s*([\w*?\[\]!.$:<>~-]+)")
 
 @dataclass(frozen=True)
 class Suppression:
-    """Both are globs."""
+    """One RULE:FUNCTION line of a suppressions file. Both parts are globs."""
 
     rule: str
     function: str
@@ -98,13 +98,13 @@ class Policy:
         suppressions: Path | str | None = None,
         allow_unchecked: bool = False,
     ) -> Self:
-        """From the options of those names."""
+        """Makes a Policy from the values of the command-line options with these names."""
         known = read_suppressions(Path(suppressions)) if suppressions else ()
         named = _rule_names(fail_on, "--fail-on"), _rule_names(warn, "--warn")
         return cls(*named, tuple(known), allow_unchecked)
 
     def refuse_idle_rules(self, *, has_sanitizer: bool) -> None:
-        """A rule that does not run would pass for one that has found nothing."""
+        """Refuses to name a rule that does not run, since it would seem to have found nothing."""
         for flag, names in (("--fail-on", self.fail_on), ("--warn", self.warn)):
             if not has_sanitizer and (idle := sorted(filter(rules.needs_sanitizer, names))):
                 raise UsageError(f"{flag} {idle[0]} needs a run with --check-dma")
@@ -124,5 +124,5 @@ class Policy:
         return result
 
     def findings_in(self, trace: Trace) -> list[Finding]:
-        """With the warnings, but for the opt-in ones that nobody has asked for."""
+        """The trace's findings and warnings. Opt-in warnings are left out unless asked for."""
         return [*repeats.fold(trace), *repeats.fold_warnings(trace, self._opts_in)]

@@ -65,16 +65,16 @@ class Result:
         return "inconclusive" if self.is_inconclusive else summary(self.findings)
 
     @property
-    def tallies(self) -> list[str]:
+    def other_counts(self) -> list[str]:
         warnings = [counted(len(self.warnings), "warning")] if self.warnings else []
         return [*warnings, f"{len(self.suppressed)} suppressed"] if self.suppressed else warnings
 
     @property
-    def gaps(self) -> list[str]:
+    def unchecked_remarks(self) -> list[str]:
         """What was not checked, and what to do about it."""
         parts = [f"not checked: {what}" for what in self.unchecked]
         return [*parts, HOW_TO_ACCEPT] if self.is_inconclusive and self.can_be_accepted else parts
 
     @property
     def summary(self) -> str:
-        return "; ".join([self.headline, *self.tallies, *self.gaps])
+        return "; ".join([self.headline, *self.other_counts, *self.unchecked_remarks])

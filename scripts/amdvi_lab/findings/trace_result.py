@@ -43,15 +43,11 @@ class TraceResult(Result):
 
     @property
     def headline(self) -> str:
-        return super().headline if self.was_checked else "no verdict"
-
-    @property
-    def not_looked_at(self) -> list[str]:
-        return self.unchecked
+        return super().headline if self.was_checked else "not checked"
 
     @property
     def hidden(self) -> int:
-        """With repeats."""
+        """How many findings the filter hides, counting each repeat."""
         return _total(self.findings) - _total(self.shown)
 
     @property
@@ -83,8 +79,8 @@ class _Reading:
     unchecked: list[str] = field(default_factory=list)
 
     def add(self, trace: Trace, name: str) -> tuple[int | None, run_facts.RunFacts]:
-        """Also returns the offset of any damage."""
-        # In this order, so that a file which grows meanwhile cannot pass for one that was all read.
+        """Adds one IOMMU's trace. Returns the offset of any damage, and what it says of the run."""
+        # These come before `end`, so that a file which grows meanwhile is not taken as read whole.
         # An end record proves nothing while a run holds the file: it may be the last run's.
         is_live, is_complete = is_held(trace.path), trace.is_complete
         end = trace.file.end()

@@ -34,7 +34,7 @@ class Observations:
 
 
 def names(target: Target) -> Iterator[tuple[str, bool]]:
-    """Each with whether it needs broken tables."""
+    """Each experiment's name, and whether it needs --broken-tables."""
     for line in target.run("iommu-experiment", "--list").text.splitlines():
         yield line.split()[0], line.endswith(" broken-tables")
     yield IOTLB_SIZE, False
@@ -69,7 +69,7 @@ def read_profile(target: Target) -> Profile:
 
 
 def _describe(target: Target) -> dict[str, str]:
-    """Nothing that names the machine or its owner, so that results can be passed on."""
+    """The kernel, CPU and device. Nothing identifies the machine, so results can be shared."""
     questions = {
         "kernel": "uname -r",
         "cpu": "grep -m1 'model name' /proc/cpuinfo | cut -d: -f2",

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Borrowing one device of a machine, so that it is given back whatever happens to us.
 
-The checks and the giving back are device-guard's, which runs on that machine. We only keep it
-from doing so early.
+The program device-guard runs on that machine. It checks that the device is unused, and gives it
+back to its driver once the heartbeats from this module stop.
 """
 
 import re

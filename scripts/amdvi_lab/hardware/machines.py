@@ -31,7 +31,7 @@ class Machine(Target):
     def _host_command(self, argv: list[str]) -> list[str]: ...
 
     def command(self, argv: tuple[str, ...]) -> list[str]:
-        """What this host must run."""
+        """The command line on this host that runs `argv` on the machine."""
         script = 'PATH=$PATH:/usr/sbin:/sbin; exec "$@"'
         if self.folder:
             script = f'cd {shlex.quote(self.folder)} || exit; PATH="$PWD:$PATH"; {script}'

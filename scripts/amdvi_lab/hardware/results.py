@@ -69,7 +69,7 @@ def load(path: Path) -> dict[str, Observations]:
         raise LabError(f"{path} is not a saved validation: {error}") from None
 
 
-def verdict(first: Outcome, second: Outcome) -> str:
+def agreement(first: Outcome, second: Outcome) -> str:
     if FAILED in first or FAILED in second:
         return FAILED.upper()
     if NOT_RUN in first or NOT_RUN in second:
@@ -91,17 +91,17 @@ def _in_words(outcome: Outcome) -> str:
 
 
 def compare(sides: dict[str, Observations]) -> tuple[str, set[str]]:
-    """A report on two sides, and the verdicts that occur in it."""
+    """A report on two sides, and which of the words of `agreement` occur in it."""
     (first_name, first), (second_name, second) = sides.items()
     lines = [
         f"{name}: {', '.join(side.machine.values())}, features {side.profile.features:#x}"
         for name, side in sides.items()
     ]
-    verdicts: Counter[str] = Counter()
+    words: Counter[str] = Counter()
     missing = {NOT_RUN: "its version had no such experiment"}
     for name in dict.fromkeys([*first.outcomes, *second.outcomes]):
         ours, theirs = first.outcomes.get(name, missing), second.outcomes.get(name, missing)
-        verdicts[word := verdict(ours, theirs)] += 1
+        words[word := agreement(ours, theirs)] += 1
         lines.append(f"{word:<8} {name:<35} {_in_words(ours) if ours == theirs else ''}".rstrip())
         if ours != theirs:
             lines += [
@@ -109,5 +109,5 @@ def compare(sides: dict[str, Observations]) -> tuple[str, set[str]]:
                 f"{'':<11}{second_name}: {_in_words(theirs)}",
             ]
 
-    lines.append(", ".join(f"{word.lower()}: {count}" for word, count in verdicts.items()))
-    return "\n".join(map(printable, lines)), set(verdicts)
+    lines.append(", ".join(f"{word.lower()}: {count}" for word, count in words.items()))
+    return "\n".join(map(printable, lines)), set(words)

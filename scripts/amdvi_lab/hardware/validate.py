@@ -30,11 +30,11 @@ def _on_the_model(profile: Profile, broken_tables: bool) -> Observations:
 
 
 def _report(sides: dict[str, Observations]) -> int:
-    report, verdicts = results.compare(sides)
+    report, words = results.compare(sides)
     print(report, flush=True)
-    if verdicts <= {NOT_RUN}:
+    if words <= {NOT_RUN}:
         raise LabError("no experiment ran on both sides, so nothing was compared")
-    return 0 if verdicts <= {results.AGREES, NOT_RUN} else DIFFERENCES_STATUS
+    return 0 if words <= {results.AGREES, NOT_RUN} else DIFFERENCES_STATUS
 
 
 def validate(
@@ -55,7 +55,7 @@ def validate(
         with borrow(url, device, load_test_module=broken_tables) as machine:
             found = observe(machine, broken_tables=broken_tables, progress=_progress(machine.name))
             sides["target"] = found
-            # Now, so that not even a kill loses it. A stream can take only one document.
+            # Save at once, in case we are killed. Not to a pipe, which takes one document.
             if not is_stream(output):
                 results.save(output, sides)
         if profile_output:

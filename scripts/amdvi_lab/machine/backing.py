@@ -82,7 +82,7 @@ def disk(request: Request) -> Backend:
 
 
 def _loopback(request: Request) -> str:
-    """QEMU's own small network, from which nothing leads out but the ports that are named."""
+    """QEMU's user-mode network, restricted to the ports that `reach=` and `listen=` name."""
     words = ["user", "restrict=on", "ipv6=off"]
     if port := request.take_number("reach", PORTS):
         words.append(f"guestfwd=tcp:{HOST_ADDRESS}:{port}-cmd:busybox nc 127.0.0.1 {port}")

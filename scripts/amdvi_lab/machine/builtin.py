@@ -24,7 +24,7 @@ def usual(disk: str) -> list[Device]:
 
 
 def agent_port(fd: int) -> Device:
-    """Virtio bypasses the IOMMU, so a broken driver cannot garble what the harness hears."""
+    """This device bypasses the IOMMU, so a broken IOMMU driver cannot corrupt the agent's data."""
     return Device(
         "virtio-serial-pci",
         {"max_ports": 2, "disable-legacy": "on"},
@@ -42,7 +42,8 @@ def _folder(tag: str, folder: Path, *options: str) -> Device:
 
 
 def shared_folder(folder: Path) -> Device:
-    # Or a guest could leave a set-uid program or a device node for the host's other users.
+    # Without privileged_files=off, a guest could leave a set-uid program or a device node for the
+    # host's other users.
     return replace(_folder("share", folder, "privileged_files=off"), slot=slots.SHARE)
 
 

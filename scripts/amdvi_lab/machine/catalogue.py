@@ -14,7 +14,7 @@ from amdvi_lab.machine.specs import DeviceSpec
 # Two NICs on one cable
 CABLED_PORTS = ("igb,addr=09.0,cable=0", "igb,addr=0b.0,cable=0")
 
-# Without the second, a virtio device bypasses the IOMMU.
+# Without iommu_platform, a virtio device bypasses the IOMMU.
 TRANSLATED_VIRTIO = {"disable-legacy": "on", "iommu_platform": "on"}
 PLACE = "id", "bus", "addr"
 MAX_IOMMUS = 8

@@ -11,7 +11,8 @@ from amdvi_lab.machine.iommu import Iommu
 # Zen 3, as in the target Ryzen. Under -icount every iteration of a `rep` counts, so hide the
 # features that make the guest copy byte by byte. check=off: TCG lacks a few others.
 CPU = "EPYC-Milan-v1,erms=off,fsrm=off,check=off"
-# Their rings would fault once the IOMMU is on. With a strict boot order, SeaBIOS leaves them alone.
+# SeaBIOS would start these devices, whose rings would then fault once the IOMMU is on. With a
+# strict boot order, it does not touch them.
 FIRMWARE_LEAVES_RUNNING = ("virtio-blk-pci", "virtio-scsi-pci")
 
 
@@ -41,7 +42,7 @@ class Machine:
         return [word for iommu in iommus for word in ("-device", iommu.option())]
 
     def arguments(self) -> list[str]:
-        """They go last on QEMU's command line, so that the user's own override all others."""
+        """Put these last on the command line: they end with the user's, which must override all."""
         # Interrupt remapping needs the IOAPIC in user space.
         accel = "kvm,kernel-irqchip=split" if self.accel == "kvm" else "tcg"
         memory = f"{self.memory_mib}M"

@@ -39,7 +39,7 @@ class Backend:
 
     option: str
     value: str
-    file: Path | None = None  # the user's, which can change while its name does not
+    file: Path | None = None  # a user's disk image, whose content is part of a snapshot's key
     socket: Path | None = None  # on which QEMU listens
 
 
@@ -47,18 +47,18 @@ class Backend:
 class Device:
     driver: str  # QEMU's name for it
     properties: Mapping[str, object] = field(default_factory=dict)
-    id: str | None = None  # A bridge's names its bus too.
+    id: str | None = None  # A bridge's id is also the name of the bus behind it.
     bus: str = ROOT_BUS
     slot: Slot | None = None  # None until the allocator has chosen
     also_takes: tuple[int, ...] = ()  # the slots of its virtual functions, counted from its own
-    needs_port: bool = False  # since it is not all that it can be on a root bus
+    needs_port: bool = False  # It needs a root port above it, as for ATS or SR-IOV.
     own_slots: range = range(0)  # those behind it, if it is a bridge
     backends: tuple[Backend, ...] = ()
     plugged_in: tuple[str, ...] = ()  # `-device` values for its bus of another kind, such as USB
     virtual_functions: int = 0  # for the guest to enable
     scsi_disks: int = 0  # A guest finds these only some time after it has booted.
     iommu_settings: tuple[str, ...] | None = None  # if it is a root bus with an IOMMU of its own
-    asked_as: str = ""  # the user's words, if it is theirs
+    asked_as: str = ""  # where the user asked for it, for errors; empty if built in
 
     def option(self) -> str:
         """The value of QEMU's `-device`."""
@@ -78,7 +78,7 @@ class Device:
 
 
 def devices_in(arguments: Sequence[str]) -> Iterator[Device]:
-    """Those that raw arguments for QEMU add, as far as their names and places go."""
+    """The devices that `--qemu-arg` adds, with only their drivers, buses and slots."""
     for option, value in pairwise(arguments):
         if option.lstrip("-") == "device":
             # This reads both `edu,addr=9` and its JSON form.

@@ -17,8 +17,8 @@ MODELS = {
 class Iommu:
     model: str  # one of MODELS
     settings: tuple[str, ...] = ()  # PROPERTY=VALUE; of two for one property, the later wins
-    id: str | None = None  # only of one among several
-    root_bus: str | None = None  # The first has all that no other has.
+    id: str | None = None  # None if it is the machine's only IOMMU
+    root_bus: str | None = None  # None for the first IOMMU, which serves every other bus
 
     @property
     def is_ours(self) -> bool:

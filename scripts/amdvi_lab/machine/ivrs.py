@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What the ACPI table IVRS says of a machine's devices and memory. Complaints are ValueErrors."""
+"""What the ACPI table IVRS says of a machine's devices and memory. Errors are ValueErrors."""
 
 import struct
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ PAGE = 4096
 
 @dataclass
 class Ivrs:
-    """Its lists are in the words of the model's properties."""
+    """The strings in its lists have the syntax of the model's properties."""
 
     preboot: bool
     # For each IOMMU of the first PCI segment, by its own ID: the first and last device of each

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A real machine's likeness, from the IVRS and the list of PCI devices in its profile.
+"""A twin: the emulated copy of a real machine, from its profile's IVRS table and PCI devices.
 
 Its bridges come in the same order, so that firmware which numbers the buses one by one gives the
 same numbers. What is behind them gets a stand-in of its class. The root bus keeps our own devices.
@@ -21,7 +21,7 @@ ADDRESS = r"[0-9a-f]{2}:[01][0-9a-f]\.[0-7]"
 LINE = re.compile(rf"(?i)(?:0000:)?({ADDRESS}(?:/{ADDRESS})*) +([0-9a-f]{{4}}):.*")
 BRIDGE = "0604"
 STAND_INS = {"0108": "nvme", "0106": "ahci", "0200": "e1000e", "0c03": "usb-storage"}
-# Below each kind of bridge, the kind that another is taken for
+# For each kind of bridge, the kind that the twin gives to a bridge directly below it
 NEXT_BRIDGE = {"pcie-root-port": "switch", "switch": "switch-port", "switch-port": "switch"}
 LAST_BUSES = 0xFE00
 

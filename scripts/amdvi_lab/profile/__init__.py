@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A machine's IOMMU features: from its log or its firmware, in a file, and as properties."""
+"""A profile: the features of a real machine's IOMMU, and optionally its IVRS table and devices.
+
+One is read from a kernel log, a binary IVRS table or a saved JSON file, and gives the model's
+properties. Every earlier file format can be read, and a profile is saved in the oldest that can
+hold it.
+"""
 
 import json
 import re
@@ -79,7 +84,7 @@ SIZES = (
 )
 
 # Old kernels print only names, later ones the register too, and the newest a second register.
-# Only what closes a number shows that it is whole.
+# A number counts only with the comma or bracket behind it, since the line may be cut.
 PRINTED = sorted([flag.printed for flag in FLAGS if flag.printed] + ["[5]"], key=len, reverse=True)
 FEATURES_TITLE = wrappable("Extended features")
 DIGITS = r"(?:\n?[0-9a-fA-F]){1,16}"
@@ -109,7 +114,7 @@ class Profile:
     lspci: str = ""  # as `lspci -PPn` prints it
 
     def properties(self) -> list[str]:
-        """What is not known stays as in `cezanne`."""
+        """The model's properties. What the profile does not say stays as in `cezanne`."""
         flags = [f for f in FLAGS if f.property and (self.is_whole or f.bit < 10)]
         values: dict[str | None, object] = {
             f.property: "on" if self.features >> f.bit & 1 else "off" for f in flags

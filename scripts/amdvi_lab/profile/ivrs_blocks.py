@@ -2,7 +2,7 @@
 """The blocks of the ACPI table IVRS, and the IOMMU's features as firmware copied them there.
 
 An IVHD block describes an IOMMU, and an IVMD block a range of memory that devices must be able to
-reach. Complaints are ValueErrors, worded for the user.
+reach. Errors are ValueErrors, worded for the user.
 """
 
 import struct

@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""`amdvi-lab trace report`: one HTML page that needs no other file and no network."""
+"""`amdvi-lab trace report`: a trace's plots, findings and statistics as one HTML page.
+
+`render` fills in report.html and embeds report.js. The page needs no other file and no network.
+Text from the guest is always escaped, and the page's policy lets only that one script run.
+"""
 
 import base64
 import hashlib
@@ -18,20 +22,20 @@ from amdvi_lab.findings.trace_result import TraceResult
 from amdvi_lab.text.tables import Table
 from amdvi_lab.trace import masks, show, stats, tables
 from amdvi_lab.trace import records as r
+from amdvi_lab.trace.history import Histories, History, conclusion, format_history, histories
 from amdvi_lab.trace.layout import SIZE
 from amdvi_lab.trace.reader import Trace
-from amdvi_lab.trace.story import Stories, Story, format_story, moral, stories
 
 LANES = ("mapping", "translation", "page-request", "invalidation", "fault", "marker", "finding")
 MAPPING_LANES = {r.Action.MAP: "map", r.Action.UNMAP: "unmap"}
 DRAWN_LANES = ("edit", *MAPPING_LANES.values(), *LANES[1:])
-# So that a page stays at a few megabytes. Of a busier lane, it has every Nth record.
+# This keeps a page to a few megabytes. A lane with more records shows every Nth.
 MARKS_PER_LANE = 5000
 BADGES = {"clean": "good", "findings": "bad", "none": "unknown"}
 EVERYTHING = (0, (1 << 64) - 1)
 
 
-def _mark(lane: str, record: r.Record, told: Sequence[Story] = ()) -> dict[str, object]:
+def _mark(lane: str, record: r.Record, histories: Sequence[History] = ()) -> dict[str, object]:
     if isinstance(record, r.Mapping):
         lane = MAPPING_LANES.get(record.action, "edit")
     mark: dict[str, object] = {
@@ -40,7 +44,7 @@ def _mark(lane: str, record: r.Record, told: Sequence[Story] = ()) -> dict[str, 
         "text": show.format_line(record).strip(),
     }
     if isinstance(record, r.Fault):
-        mark["story"] = max((n for n, s in enumerate(told, 1) if s.is_of(record)), default=0)
+        mark["history"] = max((n for n, s in enumerate(histories, 1) if s.is_of(record)), default=0)
     if isinstance(record, r.Marker):
         mark["label"] = record.text
     elif isinstance(record, r.Finding):
@@ -55,14 +59,16 @@ def _mark(lane: str, record: r.Record, told: Sequence[Story] = ()) -> dict[str, 
     return mark
 
 
-def _marks(trace: Trace, strides: dict[str, int], told: Sequence[Story]) -> list[dict[str, object]]:
+def _marks(
+    trace: Trace, strides: dict[str, int], histories: Sequence[History]
+) -> list[dict[str, object]]:
     marks = []
     seen: Counter[str] = Counter()
     for offset, rows, chosen in trace.chunks():
         for lane, stride in strides.items():
             places = np.flatnonzero(chosen & masks.of_kind(rows, lane))
             for place in places[-seen[lane] % stride :: stride].tolist():
-                marks.append(_mark(lane, trace.record_at(offset + place * SIZE), told))
+                marks.append(_mark(lane, trace.record_at(offset + place * SIZE), histories))
             seen[lane] += len(places)
     return marks
 
@@ -88,35 +94,38 @@ def _finding(finding: r.Finding, is_open: bool) -> str:
     )
 
 
-def _faults(faults: Stories) -> str:
-    if not faults.told:
+def _faults(faults: Histories) -> str:
+    if not faults.shown:
         return ""
-    parts = ["<h2>Faults <small>click one in a plot for its story</small></h2>"]
-    for number, story in enumerate(faults.told, 1):
-        title = f"{story.address:#x} in domain {story.domain}: {moral(story, faults.has_mappings)}"
+    parts = ["<h2>Faults <small>click one in a plot for its history</small></h2>"]
+    for number, history in enumerate(faults.shown, 1):
+        why = conclusion(history, faults.has_mappings)
+        title = f"{history.address:#x} in domain {history.domain}: {why}"
         parts.append(
-            f'<details class="warning" id="story-{number}"><summary>{escape(title)}</summary>'
-            f"<pre>{escape(format_story(story, faults.has_mappings))}</pre></details>"
+            f'<details class="warning" id="history-{number}"><summary>{escape(title)}</summary>'
+            f"<pre>{escape(format_history(history, faults.has_mappings))}</pre></details>"
         )
     if faults.left_out:
-        parts.append(f"<p>{faults.left_out} more have no story here. A filter brings it back.</p>")
+        parts.append(
+            f"<p>{faults.left_out} more have no history here. A filter brings it back.</p>"
+        )
     return "".join(parts)
 
 
-def render(trace: Trace, verdict: TraceResult | None = None) -> str:
+def render(trace: Trace, result: TraceResult | None = None) -> str:
     """Of a damaged trace, it shows what comes before the damage."""
-    verdict = verdict or trace.verdict()
-    if verdict.damaged_at is None:
+    result = result or trace.verdict()
+    if result.damaged_at is None:
         sums = stats.measure(trace)
     else:
-        trace = trace.before(verdict.damaged_at)
+        trace = trace.before(result.damaged_at)
         sums = replace(stats.measure(trace), caches=None, table_reads=None)
-    found = verdict.shown
+    found = result.shown
     strides = {lane: max(-(-sums.records[lane] // MARKS_PER_LANE), 1) for lane in LANES}
     del strides["finding"]
-    faults = stories(trace)
+    faults = histories(trace)
     marks = [
-        *_marks(trace, strides, faults.told),
+        *_marks(trace, strides, faults.shown),
         *(_mark("finding", finding) for finding in found),
     ]
 
@@ -128,23 +137,23 @@ def render(trace: Trace, verdict: TraceResult | None = None) -> str:
     remarks += ["The trace was cut short."] * (not sums.complete and not sums.checked)
     remarks += ["The trace was recorded with a filter."] * trace.header.filtered
 
-    is_checked, caveats = trace.header.check, [*verdict.filter_remarks, *verdict.gaps]
+    caveats = [*result.filter_remarks, *result.unchecked_remarks]
     data = json.dumps({"lanes": DRAWN_LANES, "marks": marks}, separators=(",", ":"))
     assets = files(__package__)
     script = (assets / "report.js").read_text()
     return Template((assets / "report.html").read_text()).substitute(
         name=escape(trace.path.name),
-        verdict="; ".join([verdict.headline, *verdict.tallies]) if is_checked else "not checked",
-        verdict_class=BADGES[verdict.name],
+        result="; ".join([result.headline, *result.other_counts]),
+        result_class=BADGES[result.name],
         caveats="".join(f'<p class="caveat">{escape(text)}</p>' for text in caveats),
         remarks="".join(f"<p>{escape(text)}</p>" for text in remarks + tables.remarks(sums)),
         findings="".join(
             _finding(finding, not index)
-            for index, finding in enumerate([*found, *verdict.warnings_shown])
+            for index, finding in enumerate([*found, *result.warnings_shown])
         ),
         faults=_faults(faults),
         tables="".join(map(_table, tables.tables(sums))),
-        # Or a guest's "</script>" would end the element.
+        # Unescaped, a "</script>" from the guest would end the element.
         data=data.replace("<", "\\u003c"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -25,10 +25,10 @@ function spanOf(some) {
 let view;
 const inView = (mark) => mark.time >= view[0] && mark.time <= view[1];
 
-function tell(story) {
-  if (story) {
-    element(`story-${story}`).open = true;
-    location.hash = `story-${story}`;
+function openHistory(number) {
+  if (number) {
+    element(`history-${number}`).open = true;
+    location.hash = `history-${number}`;
   }
 }
 
@@ -46,7 +46,7 @@ class Plot {
       if (Math.abs(event.offsetX - this.dragFrom) > 3) {
         view = [this.timeAt(this.dragFrom), this.timeAt(event.offsetX)].sort((a, b) => a - b);
       } else {
-        tell(this.markAt(event.offsetX, event.offsetY)?.story);
+        openHistory(this.markAt(event.offsetX, event.offsetY)?.history);
       }
       this.dragFrom = undefined;
       draw();
@@ -112,7 +112,7 @@ class Plot {
     }
     const mark = this.markAt(x, y);
     element("hovered").textContent = mark?.text ?? "";
-    this.canvas.style.cursor = mark?.story ? "pointer" : "";
+    this.canvas.style.cursor = mark?.history ? "pointer" : "";
   }
 }
 

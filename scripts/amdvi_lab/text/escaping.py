@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Other people's text, made safe for a terminal."""
+"""Makes text from a guest, a tool or a file safe to print on a terminal."""
 
 import re
 
@@ -12,6 +12,6 @@ def printable(text: str) -> str:
 
 
 def printable_lines(text: str) -> str:
-    """The same, but it keeps line ends and tabs."""
+    """As `printable`, but it keeps line ends and tabs."""
     parts = LAYOUT.split(text)
     return "".join(part if LAYOUT.fullmatch(part) else printable(part) for part in parts)

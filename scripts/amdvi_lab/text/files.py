@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Reading a user's file whole, when a slip of the hand may have named a disk image instead."""
+"""Reads a user's file up to a size limit, since the path may name a disk image by mistake."""
 
 import io
 import os
@@ -27,7 +27,7 @@ def read_file(path: Path, limit: int) -> bytes:
 
 
 def decode_text(content: bytes) -> str:
-    """As any editor may have saved it."""
+    """Decodes UTF-8 or UTF-16, with or without a byte order mark, and with any line ends."""
     is_wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
     encoding = "utf-16" if is_wide else "utf-8-sig"
     return io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The harness's own words, which never go to standard output."""
+"""Prints the harness's own messages, on standard error."""
 
 import re
 import sys
@@ -12,14 +12,14 @@ PLAIN_TEXT = re.compile(r"[\w./][ -~]*", re.ASCII)
 
 
 def write_as_is(text: str) -> None:
-    """Only for our own escape sequences. An exit status must not change because nobody listens."""
+    """Writes without escaping. It ignores errors, so a closed stderr changes no exit status."""
     # In one write, so that the lines of two threads do not mix.
     with suppress(OSError):
         print(text, end="", file=sys.stderr, flush=True)
 
 
 def tell(text: str) -> None:
-    """Any message may quote a guest, a tool or a file, and none of them may drive the terminal."""
+    """Prints `text` with control characters escaped, since it may quote a guest or a file."""
     write_as_is(printable_lines(text))
 
 
@@ -28,5 +28,5 @@ def say(message: str) -> None:
 
 
 def indented_tail(text: str, lines: int) -> str:
-    """The end of somebody else's output, as an error quotes it."""
+    """The last lines of a program's output, indented for an error's `detail`."""
     return "\n".join(f"  | {printable_lines(line)}" for line in text.splitlines()[-lines:])

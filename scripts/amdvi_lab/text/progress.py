@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Showing that long work goes on."""
+"""Shows the progress of long work."""
 
 import sys
 import time

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The model's counters, which a trace has as gains."""
+"""Sums the model's counters. Each counter record holds the increase since the one before."""
 
 from amdvi_lab.trace.layout import Kind
 from amdvi_lab.trace.reader import Trace
@@ -14,7 +14,7 @@ def totals(trace: Trace) -> dict[str, int]:
 
 
 def active_devices(verdict: Trace) -> set[int]:
-    """Those that made a DMA, in a part of the model's verdict that starts at a sync."""
+    """The devices that made a DMA in this part of a verdict, which must start at a sync."""
     code = verdict.header.counters.index("devices")
     devices: set[int] = set()
     for _, rows, _ in verdict.chunks():

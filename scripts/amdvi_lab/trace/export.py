@@ -60,7 +60,7 @@ def _plain(name: str, value: Any) -> Any:
 
 
 def _detail(name: str, value: str | int | r.Moment) -> Any:
-    """Of a finding. Any of its numbers but a time may be an address."""
+    """One of a finding's details. Any number but a time may be an address, so it is in hex."""
     if isinstance(value, int):
         return value if name.endswith("_ns") else hex(value)
     return _plain(name, value)
@@ -81,7 +81,7 @@ def row(record: r.Record) -> dict[str, Any]:
 
 
 def flat_row(record: r.Record) -> dict[str, str]:
-    """Without its empty fields, and with JSON for those that have parts."""
+    """The record's row as strings, without empty fields, and with JSON for nested ones."""
     values = row(record) | {"stack": " < ".join(map(str, stack_of(record))) or None}
     return {
         name: json.dumps(value) if isinstance(value, dict | list) else str(value)
@@ -100,7 +100,7 @@ def _csv_row(record: r.Record) -> dict[str, str]:
 
 
 def _blanks(record: r.Record, values: dict[str, Any]) -> dict[str, str]:
-    """For those of a row's values that vary within the record's shape."""
+    """A template's blank for each of the row's values that varies within the record's shape."""
     names = (name for name in VARYING.get(type(record), ()) if values.get(name) is not None)
     blanks = {name: f"%({name}){'#x' if name in HEXADECIMAL else 'd'}" for name in names}
     return blanks | ({"raw": "%(word0)#018x %(word1)#018x"} if "raw" in values else {})

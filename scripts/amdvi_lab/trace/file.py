@@ -39,7 +39,7 @@ class DamagedRecord(TraceError):
 
 
 def expect(kind: type[T], value: object) -> T:
-    """For what comes from the file's JSON."""
+    """Checks a value of the file's JSON: its type, that text is plain, and that a number fits."""
     if not isinstance(value, kind):
         raise TypeError
     if isinstance(value, str) and not PLAIN_TEXT.fullmatch(value):
@@ -94,7 +94,7 @@ def _parse_header(values: Any) -> Header:
 
 
 class TraceFile:
-    """It may still be growing: each call looks at it anew."""
+    """The file may still be growing, so each call reads its size again."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -148,7 +148,7 @@ class TraceFile:
         return np.frombuffer(self._read(start, stop - start), RECORD)
 
     def _size(self) -> int:
-        """Without zeros after the last record, such as a crash or a copy in blocks leaves."""
+        """The file's size without zeros after the last record, such as a crash may leave."""
         size = used = self.path.stat().st_size
         while used > self.start:
             start = max(used - TAIL_BYTES, self.start)
@@ -159,7 +159,7 @@ class TraceFile:
         return min(size, used + -used % SIZE)
 
     def end(self) -> int:
-        """Where the last record ends that is there whole, with its payload."""
+        """The offset behind the last record that has been written whole, with its payload."""
         size = self._size()
         end = max(size - size % SIZE, self.start)
         start = max(end - SIZE * layout.payload_records(layout.MAX_PAYLOAD), self.start)
@@ -186,7 +186,10 @@ class TraceFile:
         return int(tail["time"][tail["kind"] != Kind.PAYLOAD].max(initial=0))
 
     def append(self, records: bytes) -> None:
-        """Once the model has gone. A complete file stays so, and a cut one does not become so."""
+        """Adds records after QEMU has exited.
+
+        The file ends in an end record only if it did before.
+        """
         last, end = self.last_if_complete(), self.end()
         with self.path.open("r+b") as output:
             output.truncate(end)
@@ -226,7 +229,7 @@ class TraceFile:
         return None
 
     def payload(self, offset: int, size: int) -> bytes:
-        """Of the record at `offset`."""
+        """The payload of the record at `offset`."""
         length = layout.payload_records(size) * SIZE
         if size > layout.MAX_PAYLOAD or offset + SIZE + length > self.path.stat().st_size:
             raise self.damaged(offset)

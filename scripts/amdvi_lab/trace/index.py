@@ -58,7 +58,7 @@ def _encode(key: Key, frames: Stack) -> bytes:
 
 
 class Index:
-    """With `symbols`, it looks up whichever the file lacks."""
+    """A file's stacks and findings by number. `symbols` names the frames that the file does not."""
 
     def __init__(self, file: TraceFile, symbols: Path | Symbols | None) -> None:
         self._file = file
@@ -71,12 +71,13 @@ class Index:
         self._looked_up: dict[int | Place, Stack] = {}
         self._has_looked_up_all = False
         self._resolved: dict[int, Stack] = {}
-        # Several to a number, since a restored machine starts counting again
+        # By a finding's number. One can have several, since a restored machine counts from the
+        # start.
         self.finding_offsets: dict[int, list[int]] = {}
 
     def update(self) -> None:
         end = self._file.end()
-        # Damage is for whoever reads that far to report.
+        # A damaged record is reported later, by the reader that gets to it.
         with suppress(TraceError):
             for offset, rows in self._file.chunks(self._scanned, end):
                 wanted = layout.among(rows["kind"], Kind.STACK, Kind.SYMBOL, Kind.FINDING)
@@ -147,7 +148,10 @@ class Index:
         return self._resolved[number]
 
     def symbol_records(self) -> bytes:
-        """For those that the file lacks. An address's first meaning is for any stack."""
+        """Encodes a symbol record for each address that has none yet.
+
+        The first code seen at an address holds for any stack. Other code there names its stack.
+        """
         self.update()
         self._look_up_the_rest()
         first: dict[int, int | Place | None] = {}
@@ -161,7 +165,7 @@ class Index:
 
 
 def add_symbols(path: Path, symbols: Path | Symbols) -> None:
-    """So that a finished trace still names its functions once the kernel has been rebuilt."""
+    """Appends symbols to a finished trace, so that it can be read after the kernel is rebuilt."""
     file = TraceFile(path)
     if records := Index(file, symbols).symbol_records():
         file.append(records)

@@ -61,7 +61,7 @@ def among(values: NDArray[np.uint8], *wanted: int) -> Mask:
 
 
 def follows(rows: Rows) -> Mask:
-    """Which belong to the record before them."""
+    """A mask of the records that continue the record before them."""
     return among(rows["kind"], Kind.STEP, Kind.NESTED_LOOKUP, Kind.WINDOW, Kind.PAYLOAD)
 
 

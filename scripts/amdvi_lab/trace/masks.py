@@ -72,7 +72,10 @@ def _matches(selection: Selection, rows: Rows) -> Mask:
 
 
 class Chooser:
-    """Give it each run of records in order: one may begin with another's followers."""
+    """Applies a Selection to chunks of records.
+
+    Call it with the chunks in order, since one may begin with records that continue the last.
+    """
 
     def __init__(self, selection: Selection) -> None:
         self._selection = selection

@@ -38,7 +38,7 @@ def _value(text: str, kind: pa.DataType) -> Any:
 
 
 def _row(record: r.Record) -> tuple[Row, tuple[str, ...]]:
-    """With the names of its values that vary within its shape."""
+    """The record's row, and the names of the values that vary within its shape."""
     texts = export.flat_row(record)
     row = {name: _value(text, TYPES[name]) for name, text in texts.items() if name in TYPES}
     if isinstance(record, r.Command):

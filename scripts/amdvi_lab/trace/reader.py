@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from amdvi_lab.findings.trace_result import TraceResult
 
 FOLLOW_SECONDS = 0.05
-BOOKKEEPING = (Kind.END, Kind.PAYLOAD, Kind.STACK, Kind.REPEAT, Kind.COUNTER, Kind.SYMBOL, Kind.RUN)
+UNLISTED = (Kind.END, Kind.PAYLOAD, Kind.STACK, Kind.REPEAT, Kind.COUNTER, Kind.SYMBOL, Kind.RUN)
 NUMBERED = (
     r.Opcode.INVALIDATE_DEVTAB_ENTRY,
     r.Opcode.INVALIDATE_IOMMU_PAGES,
@@ -39,7 +39,7 @@ R = TypeVar("R", bound=r.Record)
 
 
 def _number_commands(rows: Rows, seen: Counter[int]) -> layout.Words:
-    """Each opcode from 1 up, and 0 for other records."""
+    """Numbers the commands of each NUMBERED opcode from 1, as --inject does. Others get 0."""
     numbers = np.zeros(len(rows), np.uint64)
     for opcode in NUMBERED:
         places = np.flatnonzero((rows["kind"] == Kind.COMMAND) & (rows["code"] == opcode))
@@ -49,7 +49,7 @@ def _number_commands(rows: Rows, seen: Counter[int]) -> layout.Words:
 
 
 class Listed(NamedTuple):
-    """Records that iterating gives, as they lie in the file."""
+    """The undecoded form of the records that iterating over a Trace gives."""
 
     offsets: layout.Words
     rows: Rows
@@ -65,7 +65,7 @@ class Trace:
         self.header = self.file.header
         self.index = Index(self.file, vmlinux)
         self.selection = Selection()
-        # Offsets in the file. With no stop, it reaches as far as the file does by then.
+        # Byte offsets of this part in the file. With no `stop`, it grows as the file does.
         self.start = self.file.start
         self.stop: int | None = None
         self.progress: Progress | None = None
@@ -106,7 +106,7 @@ class Trace:
         return self.part(offsets[0], offsets[1])
 
     def chunks(self) -> Iterator[tuple[int, Rows, Mask]]:
-        """For work in bulk: an offset, the records from there, and which are selected."""
+        """Yields, for each chunk: its offset, its records as rows, and a mask of those selected."""
         choose = masks.Chooser(self.selection)
         stop = self.file.end() if self.stop is None else self.stop
         self.index.update()
@@ -122,7 +122,7 @@ class Trace:
 
     def _list(self, offset: int, rows: Rows, chosen: Mask, seen: Counter[int]) -> Listed:
         counts = self.start == self.file.start and not self.header.filtered
-        unlisted = layout.among(rows["kind"], *BOOKKEEPING) | masks.of_kind(rows, "warning")
+        unlisted = layout.among(rows["kind"], *UNLISTED) | masks.of_kind(rows, "warning")
         places = np.flatnonzero(chosen & ~unlisted)
         numbers = _number_commands(rows, seen)[places] * counts
         return Listed((offset + places * SIZE).astype(np.uint64), rows.take(places), numbers)
@@ -179,19 +179,22 @@ class Trace:
         return [m for m in self._all(r.Mapping, "mapping") if action in (None, m.action)]
 
     def findings(self) -> list[r.Finding]:
-        """With their repeats folded in. Only `verdict` says whether none means a clean run."""
+        """The findings, each with a count of its repeats.
+
+        An empty list does not prove that the run was clean. `verdict()` says whether it was.
+        """
         from amdvi_lab.trace.repeats import fold
 
         return fold(self)
 
     def warnings(self) -> list[r.Finding]:
-        """The opt-in ones too. Iterating gives none of them."""
+        """The warnings, including opt-in ones. Iterating over the trace gives no warnings."""
         from amdvi_lab.trace.repeats import fold_warnings
 
         return fold_warnings(self, lambda _: True)
 
     def verdict(self, policy: "Policy | None" = None) -> "TraceResult":
-        """On the whole run, whichever part of its trace this is."""
+        """The result of the whole run, even if this is only a part of its trace."""
         from amdvi_lab.findings.trace_result import judge
 
         return judge(self, policy)
@@ -213,7 +216,7 @@ def _is_under_way(path: Path) -> bool:
 
 
 def wait_for_run(path: Path) -> None:
-    """Until there is something to follow, or the run that should write it has gone."""
+    """Waits until a run has begun to write `path`, or until the run that holds it has ended."""
     if _is_blank(path) and not is_held(path):
         say(f"waiting for a run to write {path}")
         while _is_blank(path) and not is_held(path):

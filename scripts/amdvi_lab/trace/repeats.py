@@ -66,7 +66,7 @@ def fold(trace: "Trace") -> list[r.Finding]:
 
 def fold_warnings(trace: "Trace", opts_in: Callable[[str], bool]) -> list[r.Finding]:
     def is_wanted(origin: int) -> bool:
-        """Without decoding it, since names for its stacks take long to find."""
+        """Reads only the warning's JSON, since decoding would look up its stacks' symbols."""
         try:
             size = int(trace.file.rows(origin, origin + SIZE)["word3"][0])
             values = json.loads(trace.file.payload(origin, size))

@@ -47,7 +47,7 @@ def geometries(sizes: Sequence[int], ways: int, policies: Sequence[str]) -> list
 
 def _feed(trace: Trace, engine: "subprocess.Popen[bytes]") -> None:
     assert engine.stdin
-    # If it has given up, it says why.
+    # If the replay program exits early, its output has the reason.
     with suppress(BrokenPipeError), engine.stdin:
         for _, rows, _ in trace.chunks():
             if (rows["kind"] == Kind.RESTORE).any():
@@ -58,7 +58,7 @@ def _feed(trace: Trace, engine: "subprocess.Popen[bytes]") -> None:
 
 
 def replay(trace: Trace, cache: str = "iotlb", others: Sequence[Geometry] = ()) -> list[Outcome]:
-    """`cache` as it was recorded, then in each other shape. The rest stay as recorded."""
+    """Replays with `cache` as recorded, and then with each other geometry of that one cache."""
     header = trace.header
     if header.filtered:
         raise TraceError(f"cannot replay {trace.path}: it was recorded with a filter")

@@ -20,7 +20,8 @@ from amdvi_lab.trace.reader import Trace
 from amdvi_lab.trace.records import Finding
 
 FIRST_IOMMU = "iommu0"  # its id, if the machine has several
-# The model never gets to this number. A finding without repeats need not have one to itself.
+# The number of every finding that the harness adds. The checker never reaches it, and findings can
+# share a number if they have no repeats.
 HARNESS_FINDING = layout.FIRST_WARNING - 1
 
 
@@ -45,7 +46,7 @@ def read(trace: Trace) -> RunFacts:
 
 
 def other_traces(trace: Trace, facts: RunFacts) -> list[Path]:
-    """Those of the machine's further IOMMUs, whether or not they still exist."""
+    """The paths of the traces of the machine's other IOMMUs, whether or not they still exist."""
 
     def path_of(iommu: str) -> Path:
         return Path(f"{trace.path}.{iommu}")

@@ -64,7 +64,7 @@ def column(listed: Listed, name: str) -> Words:
 
 
 def _shapes(listed: Listed) -> list[bytes]:
-    """The records without their VARYING numbers, but for the bits that decide their words."""
+    """Each record's bytes with its VARYING numbers zeroed, except for bits that change its text."""
     rows, shapes = listed.rows, listed.rows.copy()
     kind, code = rows["kind"], rows["code"]
     is_command, is_mapping = kind == Kind.COMMAND, masks.of_kind(rows, "mapping")
@@ -88,8 +88,8 @@ def _shapes(listed: Listed) -> list[bytes]:
 @dataclass(frozen=True)
 class Batch(Generic[T]):
     listed: Listed
-    made: list[T]  # for each of its shapes
-    which: Places  # of those, for each record
+    made: list[T]  # what `make` gave for each shape in the batch
+    which: Places  # for each record, the index of its shape in `made`
 
 
 def _batch(
@@ -106,7 +106,10 @@ def _batch(
 
 
 def batches(trace: Trace, make: Callable[[r.Record], T], size: int) -> Iterator[Batch[T]]:
-    """Of at most `size` records, as far as they are whole. `make` gets one record of a shape."""
+    """Yields batches of at most `size` records, up to any damage.
+
+    `make` is called with one decoded record of each shape.
+    """
     known: dict[bytes, T] = {}
     for chunk in trace.listed():
         for start in range(0, len(chunk.rows), size):

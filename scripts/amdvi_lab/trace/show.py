@@ -9,7 +9,7 @@ from amdvi_lab.text.units import counted, format_size
 from amdvi_lab.trace import records as r
 from amdvi_lab.trace.templates import fill, fill_all, literal
 
-LABEL_WIDTH = 11  # of the left column of a finding or a story
+LABEL_WIDTH = 11  # of the left column of a finding or a history
 FAULT_FLAGS = ("GN", "NX", "US", "I", "PR", "RW", "PE", "RZ", "TR")
 NOT_LOGGED = {
     r.LogResult.LOGGED: "",
@@ -58,7 +58,7 @@ def _span(record: r.Ranged) -> str:
 
 
 def subject(finding: r.Finding) -> str:
-    """As much of it as the rule names, which may be nothing."""
+    """The finding's device, domain, PASID and address, as far as it has them."""
     device = "" if finding.device is None else _device(finding)
     domain = "" if finding.domain is None else f" domain {finding.domain}"
     address = fill(_span(finding), finding) if finding.size else hex(finding.address)
@@ -248,5 +248,5 @@ def format_line(record: r.Record, *, stacks: bool = False) -> str:
 
 
 def format_lines(records: Iterable[r.Record], *, stacks: bool = False) -> Iterator[str]:
-    """In pieces that each end a line."""
+    """Yields the records' text in pieces, each of one or more whole lines."""
     return fill_all(lambda record: _line(record, stacks) + "\n", records)

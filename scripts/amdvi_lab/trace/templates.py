@@ -22,7 +22,7 @@ BLANK = re.compile(r"%%|%\((\w+)\)")
 
 
 def literal(text: str) -> str:
-    """For any words in a template that come from the file."""
+    """Escapes text from the trace, so that it can be part of a template."""
     return text.replace("%", "%%")
 
 
@@ -57,7 +57,7 @@ class _Form(NamedTuple):
 
 
 def _form(template: str, record: r.Record) -> _Form:
-    # No column can hold its last address.
+    # Its last address does not fit a 64-bit column, so the record is formatted on its own.
     if isinstance(record, r.Ranged) and record.last >> 64 > 0:
         return _Form(literal(fill(template, record)), ())
     text = BLANK.sub(lambda blank: "%" if blank[1] else "%%", template)
@@ -82,7 +82,7 @@ def _fill_batch(batch: shapes.Batch[_Form]) -> str:
 
 
 def fill_all(template_of: Callable[[r.Record], str], records: Iterable[r.Record]) -> Iterator[str]:
-    """The text of them all, in pieces. That of a whole Trace is made in bulk."""
+    """Yields the text of all the records, in pieces. A Trace is formatted in bulk."""
     if not isinstance(records, Trace):
         return (fill(template_of(record), record) for record in records)
     batches = shapes.batches(records, lambda record: _form(template_of(record), record), BATCH)

@@ -38,7 +38,7 @@ class Checks:
         return policy.sort([*found, *more])
 
     def take_findings(self) -> list["Finding"]:
-        """Those since the last call."""
+        """The findings since the last call."""
         reported = self.kernel_findings(self._reports_taken)
         self._reports_taken += len(reported)
         return self._take("findings", reported).findings

@@ -44,7 +44,10 @@ class Log:
 
 
 def excerpt(console: str, guest: Guest) -> str:
-    """The last lines; from the start of a crash report, whose head says the most."""
+    """The console's last lines.
+
+    If it has a crash report, they reach back to that report's start.
+    """
     if not console.strip():
         return "the console is empty"
     crash = guest.crash_report_start(console)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def _private_folder() -> Path:
-    """It stays, since the command line that `--dry-run` prints must work later."""
+    """The folder is never removed, since a command line from `--dry-run` must work later."""
     # Not below TMPDIR or the cache, which can be too long for a socket's name.
     folder = Path(f"/tmp/amdvi-lab-{os.geteuid()}")
     with suppress(FileExistsError):

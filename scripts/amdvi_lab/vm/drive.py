@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A guest's drive in the part of a real machine's borrowed device."""
+"""Binds a guest's NVMe drive to vfio-pci, to stand in for a real machine's borrowed drive."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ def _load_test_module(vm: Vm, module: Path) -> None:
 
 @contextmanager
 def lent_drive(vm: Vm) -> Iterator[Vm]:
-    """With the test module loaded, if the kernel is ours."""
+    """Sets `vm.device` for the block. If the kernel is ours, it also loads morsel-test.ko."""
     if isinstance(vm.guest, Linux):
         _load_test_module(vm, vm.guest.kernel.image.with_name("morsel-test.ko"))
     vm.shell(REBIND.format(drive=DRIVE, override="vfio-pci"))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Telling a user that the guest's driver has given up something that the model offers."""
+"""Tells the user of features that the model offers and the guest's driver does not use."""
 
 from amdvi_lab.guests.linux import Linux
 from amdvi_lab.vm.config import VmConfig
@@ -8,7 +8,7 @@ from amdvi_lab.vm.vm import Vm
 
 
 def _is_known_to_use_all(config: VmConfig) -> bool:
-    """As our kernel does, unless something here reaches its driver or changes the offer."""
+    """Our kernel uses every feature, unless an option changes its driver or the features."""
     other_driver = config.kernel or config.kernel_tree or config.kconfig or config.hypervisor
     other_offer = config.profile or config.properties or config.qemu_args or config.accel != "tcg"
     return not (other_driver or other_offer or config.append)

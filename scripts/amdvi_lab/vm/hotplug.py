@@ -17,7 +17,7 @@ def _addresses(devices: list[Any]) -> Iterator[tuple[str, str]]:
 
 
 def addresses(qmp: Qmp) -> dict[str, str]:
-    """Of the PCI devices, by id."""
+    """The guest's address of each PCI device, by the device's id."""
     return {name: at for bus in qmp("query-pci") for name, at in _addresses(bus["devices"]) if name}
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The reports in which a VM's guest has said that it has a bug."""
+"""Collects the guest kernel's own bug reports, such as those of WARN(), KASAN and lockdep."""
 
 from collections.abc import Callable
 
@@ -20,7 +20,7 @@ class KernelReports:
         self._logged = self._guest.bug_reports(self._guest.read_log(target))
 
     def keep(self) -> None:
-        """Before the console is closed."""
+        """Copies the console's text. Call it before the console is closed."""
         text = self._read_console()
         self._read_console = lambda: text
 

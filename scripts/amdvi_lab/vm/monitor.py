@@ -54,7 +54,7 @@ class Monitor:
 
     async def _disconnect(self) -> None:
         self._connected.cancel()
-        # It reports how the connection ended, which is no news.
+        # disconnect() raises the error that ended the connection, which the caller has seen.
         with suppress(Exception):
             await asyncio.wait_for(self._client.disconnect(), self._seconds)
         unfinished = asyncio.all_tasks() - {asyncio.current_task()}

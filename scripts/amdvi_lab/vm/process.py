@@ -34,7 +34,7 @@ def tied_to_us(argv: Sequence[str | Path]) -> list[str | Path]:
     """A command that dies with the calling thread, from its first instruction on.
 
     The signal is sent only if we die after the child has asked for it, so the child then looks
-    whether we are still there. QEMU later asks for a gentler one, which lets it end its trace.
+    whether we are still there. QEMU later asks for SIGTERM instead, and so can end its trace.
     """
     script = f'[ $PPID = {os.getpid()} ] && exec "$@"'
     return ["setpriv", "--pdeathsig=KILL", "sh", "-c", script, "sh", *argv]
@@ -89,7 +89,7 @@ class QemuProcess:
             raise LostVm(f"QEMU did not answer {command}", self.stderr.recent()) from error
 
     def take_events(self) -> list[dict[str, Any]]:
-        # Its answer comes behind all events so far.
+        # QEMU sends this command's answer after all earlier events.
         self.qmp("query-status")
         return self._monitor.take_events() if self._monitor else []
 
@@ -107,7 +107,7 @@ class QemuProcess:
             time.sleep(0.01)
 
     def save_mappable(self, path: Path, offset: int) -> None:
-        """With each page of RAM at a place of its own, so that a later QEMU can map it."""
+        """Saves the VM in the mapped-ram format, so that a later QEMU can mmap its RAM."""
 
         def set_format(is_mappable: bool) -> None:
             setting = {"capability": "mapped-ram", "state": is_mappable}
@@ -124,7 +124,7 @@ class QemuProcess:
         set_format(False)
 
     def stop(self) -> None:
-        """Politely first, so that QEMU completes the trace."""
+        """Sends SIGTERM, so that QEMU completes the trace, and SIGKILL if it does not exit."""
         if self._process and self._process.poll() is None:
             self._process.terminate()
             try:

@@ -25,7 +25,7 @@ FIRST_FD_SET = 1000  # clear of any that a user numbers from 0
 
 
 class NamedTrace:
-    """The user's file, which is this run's alone until it is closed, whatever its name becomes.
+    """The file of `--trace`. This run holds it open and locked, even if it is renamed.
 
     An older trace is replaced only once the machine runs, or has a snapshot to start from.
     """
@@ -73,7 +73,7 @@ class NamedTrace:
 
 
 class Recorder:
-    """`file` is the user's, or else the path of one without a name."""
+    """Reads one IOMMU's trace while the VM runs. `file` is the user's, or a temporary file."""
 
     def __init__(
         self, file: NamedTrace | Path, symbols: Symbols | Path | None, qmp: Callable[..., Any]
@@ -113,7 +113,7 @@ class Recorder:
         part.stop = self.sync()
 
     def finish(self, last_records: LastRecords | None = None) -> None:
-        """Once QEMU has gone."""
+        """Adds the harness's records and the symbols to the user's file. QEMU must have exited."""
         self._has_ended = True
         if isinstance(self._file, NamedTrace) and self._file.was_written():
             self._complete(self._file.path(), self._file.name, last_records)
@@ -132,7 +132,7 @@ class Recorder:
             raise LostTrace(f"cannot write the trace '{name}': {error.strerror}") from None
 
     def save(self, path: Path, last_records: LastRecords | None = None) -> None:
-        """A copy, as far as it has got."""
+        """Copies the trace so far to `path`."""
         try:
             self.sync()
         except LostVm:

@@ -45,4 +45,4 @@ class RunResult(Result):
         ]
         if self.mappings is not None:
             parts.append(f"followed {counted(self.mappings, 'DMA mapping')}")
-        return "; ".join([*parts, *self.tallies, *self.gaps])
+        return "; ".join([*parts, *self.other_counts, *self.unchecked_remarks])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def path_of(fd: int) -> Path:
-    """Good in this process, and in a child that inherits the descriptor."""
+    """A path that is valid in this process, and in a child that inherits the descriptor."""
     return Path(f"/proc/self/fd/{fd}")
 
 
@@ -30,7 +30,7 @@ class Scratch:
         return self.hand_on(file.fileno())
 
     def file_in_memory(self, purpose: str) -> Path:
-        """No full disk can cut it short."""
+        """A memfd, so that a full disk cannot cut the file short."""
         fd = os.memfd_create(purpose)
         self._resources.callback(os.close, fd)
         return self.hand_on(fd)
@@ -39,7 +39,10 @@ class Scratch:
         return f"format=raw,cache=unsafe,file={self.file(size)},file.locking=off"
 
     def channel(self) -> tuple[socket.socket, int]:
-        """Our end, and QEMU's. We keep that open too, to hand it on when the VM moves."""
+        """Returns our end and QEMU's.
+
+        QEMU's stays open here, for the new QEMU after a migration.
+        """
         ours, theirs = map(self._resources.enter_context, socket.socketpair())
         self.hand_on(theirs.fileno())
         return ours, theirs.fileno()

@@ -1,5 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""How many generated bugs the checker finds in Linux, and for how many it names the code."""
+"""`amdvi-lab bench mutants`: how many generated bugs in Linux the checker finds and names.
+
+A mutant is one flush or wait that is removed, moved or given a wrong argument. `generator.py` makes
+them, and `kernel.py` builds one kernel that has them all, of which at most one is switched on.
+`trial.py` runs the scripts of `load.py` with each, and `score.py` sums up the outcomes.
+
+Outcomes are saved in the cache, and are used again only while `outcomes_key` is the same.
+"""
 
 import hashlib
 import json
@@ -30,7 +37,7 @@ QUICK_MUTANTS = 12
 
 
 def choose(mutants: Sequence[Mutant], patterns: Sequence[str]) -> list[Mutant]:
-    """In the order of their names' hashes, so that the first few are a fair sample."""
+    """The mutants that match, sorted by their names' hashes so that any prefix is a fair sample."""
     for pattern in patterns:
         if not any(fnmatchcase(mutant.name, pattern) for mutant in mutants):
             raise UsageError(
@@ -60,7 +67,7 @@ def _folder_of_outcomes(image: Path) -> Path:
 
 
 def remembered(path: Path, work: Callable[[], object]) -> Any:
-    """So that a run which was stopped goes on where it was."""
+    """The result of `work`, saved as JSON at `path`, so that an interrupted run can resume."""
     if not path.exists():
         write_if_changed(path, json.dumps(work(), indent=1).encode())
     return json.loads(path.read_text())

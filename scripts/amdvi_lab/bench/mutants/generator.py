@@ -12,7 +12,7 @@ from itertools import filterfalse
 
 from amdvi_lab.bench.mutants.c_source import Call, Function, Source, Span, Statement, path_to
 
-# A site is a call of such a function, or a call that is handed one.
+# A site, where mutants are made, is a call of such a function or a call that is passed one.
 FLUSH_OR_WAIT = re.compile(
     r"flush(?!ed)|iotlb_sync|sync_shared|sync_unpin|domains_added|gather_add"
     r"|queue_command|completion_wait|wait_on_sem"
@@ -24,13 +24,13 @@ BUILDS_A_COMMAND = re.compile(r"build_inv_(?!address)")
 # Its command is a page response.
 SENDS_NO_FLUSH = "amd_iommu_complete_ppr"
 
-# What a flush is reordered with
+# Statements that change a table. The operator "early" moves a flush before one.
 EDITS = re.compile(
     r"(?:^|[;{})]) ?(?:\*\w+|[\w>.-]+\[[^;=]*\]) [|&]?= |WRITE_ONCE|xchg|unmap(?!ped)"
     r"|read_and_clear|(?:set|clear|write|update)_dte|modify_irte|clear_allocated|tree_clear"
 )
 RELEASES = re.compile(r"free|unpin|put_pages|destroy|finish")
-# What does not keep a flush from being all that its block does
+# Statements that are ignored when deciding whether a block has nothing but the flush
 INCIDENTAL = re.compile(r"\w*spin_(?:un)?lock|iommu_mark_|(?:unsigned|struct) |if \(ret\) goto ")
 ASSIGNED = re.compile(r"(\w+)(?:(?:->|\.)\w+|\[[^]]*\])* [|&+-]?= |build_\w+\(&(\w+)")
 
@@ -92,7 +92,7 @@ class _File:
                 yield function, call, [*whole, *self._changes_of_arguments(call)]
 
     def _changes_of_arguments(self, call: Call) -> Iterator[_Change]:
-        """The callee's names for its parameters say what each is."""
+        """Mutations of the call's arguments, whose meaning it takes from the parameters' names."""
         spans = dict(zip(self._parameters.get(call.callee, ()), call.arguments, strict=False))
         given = {name: self.source.text(span) for name, span in spans.items()}
         start = next((name for name in ("address", "iova", "start") if name in given), None)
@@ -126,7 +126,7 @@ class _File:
                 yield _Change(operator, ((spans[name], wrong.format(given[name])),), matters)
 
     def _moves(self, path: list[tuple[tuple[Statement, ...], Statement]]) -> Iterator[_Change]:
-        """It moves with the conditions and loops that govern nothing else."""
+        """Moves the call earlier or later, with any condition or loop that encloses only it."""
         text = self.source.text
         block, moved = path.pop()
         while path and all(s is moved or INCIDENTAL.match(text(s)) for s in block):

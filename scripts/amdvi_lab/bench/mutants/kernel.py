@@ -35,7 +35,7 @@ USUAL = kernel.BASE_VARIANT
 
 @dataclass(frozen=True)
 class _MutatedTree(Tree):
-    """The next tree that is prepared here puts back what this one has rewritten."""
+    """The usual tree with the mutants. The next `prepare` of the usual tree undoes them."""
 
     rewritten: Mapping[str, str] = field(default_factory=dict)
 

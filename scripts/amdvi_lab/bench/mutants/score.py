@@ -16,12 +16,12 @@ OUTCOMES = "named", "caught", "missed", "harmless", "unreached", "not run"
 
 @dataclass(frozen=True)
 class Explanation:
-    is_harmless: bool  # or else it lies in a blind spot
+    is_harmless: bool  # False if it is a bug that the checker is known to miss
     reason: str
 
 
 def read_explanations(path: Path = SURVIVORS) -> dict[str, Explanation]:
-    """By mutant."""
+    """The explanations in survivors.toml, by the mutant's name."""
     groups = tomllib.loads(path.read_text())
     return {
         name: Explanation(kind == "harmless", " ".join(group["reason"].split()))

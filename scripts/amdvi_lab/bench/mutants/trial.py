@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Running the load: once with no mutant, to learn what reaches what, and then for each."""
+"""Runs the load with no mutant on, to learn which step reaches which, and then with each on."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -27,7 +27,7 @@ STEP_SECONDS = 40
 
 
 def shown_functions(finding: Finding) -> list[str]:
-    """Those that it shows by default: as a frame, or among what ran after the store."""
+    """The functions in the finding's short text: in a stack, or among what ran after the store."""
     text = format_finding(finding)
     return [
         *SHOWN_FRAME.findall(text),
@@ -55,7 +55,7 @@ class _Run:
     step: str  # the last
     findings: list[Finding]
     warnings: list[Finding]
-    visits: set[tuple[int, int]]  # each with the return address of the function that has the site
+    visits: set[tuple[int, int]]  # the site's address, and the return address of its function
     ending: str | None  # if it crashed or hung
 
 
@@ -97,7 +97,10 @@ class Bench:
             }
 
     def _run(self, mutant: Mutant, rig: Rig, steps: list[str], usual: Collection[str]) -> _Run:
-        """Findings with a `usual` signature are not the mutant's doing."""
+        """Runs the steps.
+
+        It ignores findings with a `usual` signature, which occur with no mutant.
+        """
         at_boot = [f"mutants.chosen={mutant.number}"] if steps == [BOOT] else []
         findings: list[Finding] = []
         step, ending, console = steps[0], None, ""
@@ -149,10 +152,10 @@ class Bench:
             if run.warnings:
                 row["warning"] = run.warnings[0].rule
             if findings := run.findings:
-                guilty = {mutant.function, *self._callers(run.visits)}
+                at_fault = {mutant.function, *self._callers(run.visits)}
                 return row | {
-                    "outcome": "named" if guilty & {*shown_functions(findings[0])} else "caught",
-                    "in_summary": bool(guilty & {*SHOWN_FRAME.findall(summary_of(findings[0]))}),
+                    "outcome": "named" if at_fault & {*shown_functions(findings[0])} else "caught",
+                    "in_summary": bool(at_fault & {*SHOWN_FRAME.findall(summary_of(findings[0]))}),
                     "step": f"{rig.name}/{run.step}",
                     "rule": findings[0].rule,
                     "findings": len(findings),

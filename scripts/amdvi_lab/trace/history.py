@@ -17,19 +17,19 @@ from amdvi_lab.trace.layout import SIZE, Kind, Mask, Rows
 from amdvi_lab.trace.reader import Trace
 from amdvi_lab.trace.show import LABEL_WIDTH, format_moment
 
-MAX_STORIES = 100
+MAX_HISTORIES = 100
 PAGE_SHIFT = 12
 WRITE_FLAG, PRESENT_FLAG = 0x20, 0x10
 
 
 @dataclass
-class Thread:
-    """One address of one domain. It notes records by their offsets in the file."""
+class _Search:
+    """The search for the history of one address in one domain. Records are held as file offsets."""
 
     domain: int
     address: int
     fault: int | None = None  # the first; only what came before it counts
-    faults: int = 0  # with those that have the same story
+    faults: int = 0  # with those that have the same history
     last_address: int = 0
     mapped: int | None = None
     unmapped: int | None = None
@@ -38,18 +38,18 @@ class Thread:
 
 
 @dataclass(frozen=True)
-class Story:
+class History:
     domain: int
     address: int
     fault: r.Fault | None
     mapped: r.Mapping | None
     unmapped: r.Mapping | None
     flush: r.Command | None  # the first that covers it after the unmap
-    faults: int = 0  # alike, from this address to `last_address`
+    faults: int = 0  # how many have this history, from `address` to `last_address`
     last_address: int = 0
 
     def is_of(self, fault: r.Fault) -> bool:
-        """It may be a later story's, too."""
+        """Whether this history covers the fault. A later history may cover it too."""
         return bool(
             self.fault
             and (fault.device, fault.domain) == (self.fault.device, self.domain)
@@ -75,7 +75,7 @@ def count_faults(trace: Trace) -> int:
 
 
 class _Chunk:
-    """Some records, with those picked out that a story can have."""
+    """The maps, unmaps and invalidations among a chunk of records."""
 
     def __init__(self, offset: int, rows: Rows) -> None:
         def pick(mask: Mask) -> tuple[npt.NDArray[np.intp], Rows]:
@@ -86,41 +86,41 @@ class _Chunk:
         self._unmaps = pick(_is_action(rows, r.Action.UNMAP))
         self._flushes = pick((rows["kind"] == Kind.COMMAND) & layout.among(rows["code"], *flushes))
 
-    def follow(self, thread: Thread) -> None:
+    def follow(self, search: _Search) -> None:
         def covering(offsets: npt.NDArray[np.intp], rows: Rows, since: int | None) -> list[int]:
             is_command = rows["kind"] == Kind.COMMAND
             block_end = rows["address"] | masks.OFFSET_MASKS[rows["shift"]]
             last = np.where(is_command, block_end, rows["word0"])
-            address = np.uint64(thread.address)
-            hits = (rows["domain"] == thread.domain) & (rows["address"] <= address)
+            address = np.uint64(search.address)
+            hits = (rows["domain"] == search.domain) & (rows["address"] <= address)
             hits &= last >= address
             hits |= is_command & (rows["code"] == r.Opcode.INVALIDATE_IOMMU_ALL)
-            hits &= (offsets > (since or 0)) & (offsets < (thread.fault or np.inf))
+            hits &= (offsets > (since or 0)) & (offsets < (search.fault or np.inf))
             return [*map(int, offsets[hits])]
 
         if maps := covering(*self._maps, None):
-            thread.mapped = maps[-1]
-            thread.unmapped = thread.flush = thread.early_flush = None
-        if not thread.unmapped:
-            thread.unmapped = next(iter(covering(*self._unmaps, thread.mapped)), None)
-        for flush in [] if thread.flush else covering(*self._flushes, thread.mapped):
-            if thread.unmapped and flush > thread.unmapped:
-                thread.flush = flush
+            search.mapped = maps[-1]
+            search.unmapped = search.flush = search.early_flush = None
+        if not search.unmapped:
+            search.unmapped = next(iter(covering(*self._unmaps, search.mapped)), None)
+        for flush in [] if search.flush else covering(*self._flushes, search.mapped):
+            if search.unmapped and flush > search.unmapped:
+                search.flush = flush
                 break
-            thread.early_flush = flush
+            search.early_flush = flush
 
 
-def _fault_threads(trace: Trace) -> tuple[list[Thread], int]:
-    """Faults in pages that follow on are one thread, until their domain's mappings change.
+def _fault_searches(trace: Trace) -> tuple[list[_Search], int]:
+    """Faults in consecutive pages share a search, until their domain's mappings change.
 
-    Also returns how many faults are beyond MAX_STORIES.
+    Also returns how many faults are beyond MAX_HISTORIES.
     """
-    threads: list[Thread] = []
-    current: dict[tuple[int, int], Thread] = {}
+    searches: list[_Search] = []
+    current: dict[tuple[int, int], _Search] = {}
     left_out = 0
     for offset, rows, chosen in trace.chunks():
         faults = chosen & _is_request_fault(rows)
-        if len(threads) == MAX_STORIES or not faults.any():
+        if len(searches) == MAX_HISTORIES or not faults.any():
             left_out += int(faults.sum())
             current.clear()
             continue
@@ -129,19 +129,19 @@ def _fault_threads(trace: Trace) -> tuple[list[Thread], int]:
         columns = rows[places][["kind", "device", "domain", "address"]].tolist()
         for place, (kind, device, domain, address) in zip(places.tolist(), columns, strict=True):
             if kind != Kind.FAULT:
-                current = {key: thread for key, thread in current.items() if key[1] != domain}
+                current = {key: search for key, search in current.items() if key[1] != domain}
                 continue
-            thread = current.get((device, domain))
+            search = current.get((device, domain))
             page = address >> PAGE_SHIFT
-            if not thread or page - (thread.last_address >> PAGE_SHIFT) not in (0, 1):
-                if len(threads) == MAX_STORIES:
+            if not search or page - (search.last_address >> PAGE_SHIFT) not in (0, 1):
+                if len(searches) == MAX_HISTORIES:
                     left_out += 1
                     continue
-                thread = current[device, domain] = Thread(domain, address, offset + place * SIZE)
-                threads.append(thread)
-            thread.faults += 1
-            thread.last_address = address
-    return threads, left_out
+                search = current[device, domain] = _Search(domain, address, offset + place * SIZE)
+                searches.append(search)
+            search.faults += 1
+            search.last_address = address
+    return searches, left_out
 
 
 def _domains_that_map(trace: Trace, address: int) -> list[int]:
@@ -149,59 +149,63 @@ def _domains_that_map(trace: Trace, address: int) -> list[int]:
     found: set[int] = set()
     for _, rows, chosen in trace.select(selection).chunks():
         found |= set(rows["domain"][chosen & _is_action(rows, r.Action.MAP)].tolist())
-    return sorted(found)[:MAX_STORIES]
+    return sorted(found)[:MAX_HISTORIES]
 
 
-def _story(trace: Trace, thread: Thread) -> Story:
-    offsets = thread.fault, thread.mapped, thread.unmapped, thread.flush, thread.early_flush
+def _history(trace: Trace, search: _Search) -> History:
+    offsets = search.fault, search.mapped, search.unmapped, search.flush, search.early_flush
     fault, mapped, unmapped, flush, early = (trace.record_at(at) if at else None for at in offsets)
     # A morsel's unmap is recorded after its flush, by the function that has sent that.
     if isinstance(early, r.Command) and isinstance(unmapped, r.Mapping):
         senders = {frame.function for frame in early.stack} - {""}
         flush = early if any(frame.function in senders for frame in unmapped.stack[:1]) else flush
-    return Story(
-        thread.domain,
-        thread.address,
+    return History(
+        search.domain,
+        search.address,
         fault if isinstance(fault, r.Fault) else None,
         mapped if isinstance(mapped, r.Mapping) else None,
         unmapped if isinstance(unmapped, r.Mapping) else None,
         flush if isinstance(flush, r.Command) else None,
-        thread.faults,
-        thread.last_address,
+        search.faults,
+        search.last_address,
     )
 
 
 @dataclass(frozen=True)
-class Stories:
-    told: list[Story]
+class Histories:
+    shown: list[History]
     left_out: int  # faults
     has_mappings: bool  # whether the trace records any at all
 
 
-def stories(trace: Trace, address: int | None = None) -> Stories:
-    """Of each fault. With an address, of those in its page, or else of each domain that maps it."""
+def histories(trace: Trace, address: int | None = None) -> Histories:
+    """The history of each fault.
+
+    With an address, only of the faults in its page. If there are none, the history of that address
+    in each domain that maps it.
+    """
     faults = trace
     if address is not None:
         page = range(address >> PAGE_SHIFT << PAGE_SHIFT, (address >> PAGE_SHIFT) + 1 << PAGE_SHIFT)
         faults = trace.select(replace(trace.selection, ranges=[page]))
-    threads, left_out = _fault_threads(faults)
-    if address is not None and not threads:
-        threads = [Thread(domain, address) for domain in _domains_that_map(trace, address)]
+    searches, left_out = _fault_searches(faults)
+    if address is not None and not searches:
+        searches = [_Search(domain, address) for domain in _domains_that_map(trace, address)]
 
     has_mappings = False
-    for offset, rows, _ in trace.select(Selection()).chunks() if threads else ():
+    for offset, rows, _ in trace.select(Selection()).chunks() if searches else ():
         has_mappings = has_mappings or bool(_is_action(rows, r.Action.MAP).any())
         chunk = _Chunk(offset, rows)
-        for thread in threads:
-            if (thread.fault or np.inf) > offset:
-                chunk.follow(thread)
-    return Stories([_story(trace, thread) for thread in threads], left_out, has_mappings)
+        for search in searches:
+            if (search.fault or np.inf) > offset:
+                chunk.follow(search)
+    return Histories([_history(trace, search) for search in searches], left_out, has_mappings)
 
 
-def _event(label: str, text: str, record: r.Mapping | r.Command, story: Story) -> Iterator[str]:
+def _event(label: str, text: str, record: r.Mapping | r.Command, history: History) -> Iterator[str]:
     when = format_moment(record.time_ns, record.cpu)
-    if story.fault:
-        earlier = max(story.fault.time_ns - record.time_ns, 0)
+    if history.fault:
+        earlier = max(history.fault.time_ns - record.time_ns, 0)
         when += f", {format_duration(earlier)} before the fault"
     yield f"  {label + ':':<{LABEL_WIDTH}}{text}"
     # All commands are queued by the same few functions.
@@ -215,39 +219,40 @@ def _extent(mapping: r.Mapping) -> str:
     return f"{mapping.address:#x}-{mapping.last:#x} ({format_size(mapping.size)})"
 
 
-def moral(story: Story, has_mappings: bool = True) -> str:
-    if story.unmapped:
-        return "it had been unmapped" if story.fault else "it has been unmapped"
-    if not story.mapped and not has_mappings:
+def conclusion(history: History, has_mappings: bool = True) -> str:
+    if history.unmapped:
+        return "it had been unmapped" if history.fault else "it has been unmapped"
+    if not history.mapped and not has_mappings:
         return "this trace has no maps; record one with --check, and with no filter of them"
-    if not story.mapped:
+    if not history.mapped:
         return "it was never mapped in this domain"
-    if not story.fault:
+    if not history.fault:
         return "it is still mapped"
-    access = "write" if story.fault.flags & WRITE_FLAG else "read"
-    if story.fault.flags & PRESENT_FLAG and access not in (story.mapped.rights or access):
-        return f"a {access} of what is mapped only to {story.mapped.rights}"
+    access = "write" if history.fault.flags & WRITE_FLAG else "read"
+    if history.fault.flags & PRESENT_FLAG and access not in (history.mapped.rights or access):
+        return f"a {access} of what is mapped only to {history.mapped.rights}"
     return "it is mapped, so the entry itself is at fault; a morsel may have no page there"
 
 
-def format_story(story: Story, has_mappings: bool = True) -> str:
+def format_history(history: History, has_mappings: bool = True) -> str:
     def lines() -> Iterator[str]:
-        if story.fault:
-            yield f"FAULT: {show.describe(story.fault)}"
-            more = f"; {counted(story.faults, 'fault')}, up to {story.last_address:#x}"
-            yield f"  {format_moment(story.fault.time_ns)}{more * (story.faults > 1)}"
+        if history.fault:
+            yield f"FAULT: {show.describe(history.fault)}"
+            more = f"; {counted(history.faults, 'fault')}, up to {history.last_address:#x}"
+            yield f"  {format_moment(history.fault.time_ns)}{more * (history.faults > 1)}"
         else:
-            yield f"ADDRESS: {story.address:#x} in domain {story.domain}"
-        if mapped := story.mapped:
+            yield f"ADDRESS: {history.address:#x} in domain {history.domain}"
+        if mapped := history.mapped:
             rights = f", {mapped.rights}" if mapped.rights else ""
             text = f"{_extent(mapped)} -> {mapped.target:#x}{rights}"
-            yield from _event("mapped", text, mapped, story)
-        if story.unmapped:
-            yield from _event("unmapped", _extent(story.unmapped), story.unmapped, story)
-        if story.flush:
-            yield from _event("flushed", show.describe(story.flush), story.flush, story)
-        elif story.unmapped:
-            yield f"  {'flushed:':<{LABEL_WIDTH}}not {'before the fault' if story.fault else 'yet'}"
-        yield f"  {'so:':<{LABEL_WIDTH}}{moral(story, has_mappings)}"
+            yield from _event("mapped", text, mapped, history)
+        if history.unmapped:
+            yield from _event("unmapped", _extent(history.unmapped), history.unmapped, history)
+        if history.flush:
+            yield from _event("flushed", show.describe(history.flush), history.flush, history)
+        elif history.unmapped:
+            when = "before the fault" if history.fault else "yet"
+            yield f"  {'flushed:':<{LABEL_WIDTH}}not {when}"
+        yield f"  {'so:':<{LABEL_WIDTH}}{conclusion(history, has_mappings)}"
 
     return "\n".join(map(printable, lines()))

@@ -17,9 +17,9 @@ from amdvi_lab.trace_lock import hold
 from lab import lab
 
 SAMPLE = Path(__file__).parent / "samples/v1.trace"
-GUILTY = SAMPLE.read_bytes()
+WITH_FINDING = SAMPLE.read_bytes()
 START = Trace(SAMPLE).start
-ROWS = np.frombuffer(GUILTY[START:], layout.RECORD)
+ROWS = np.frombuffer(WITH_FINDING[START:], layout.RECORD)
 (FINDING,) = START + SIZE * np.flatnonzero(ROWS["kind"] == Kind.FINDING)
 (REPEAT,) = START + SIZE * np.flatnonzero(ROWS["kind"] == Kind.REPEAT)
 
@@ -27,7 +27,7 @@ END = layout.encode(Kind.END)
 RESTORE = layout.encode(Kind.RESTORE)
 SYMBOL = layout.encode(Kind.SYMBOL, b'[["writel", "io.h", 1]]', address=0x1000)
 RUBBISH = b"\xee" * SIZE
-UNFINISHED = GUILTY[:FINDING]
+UNFINISHED = WITH_FINDING[:FINDING]
 CLEAN = UNFINISHED + END
 UNCHECKED = CLEAN.replace(b'"check":true,', b'"check":false,').replace(
     b'"grace_ns":1000000000', b'"grace_ns":100000000'
@@ -47,8 +47,8 @@ def badge(result):
     return re.search(r'<span class="(\w*)">(.*?)</span></h1>', result.stdout.decode()).groups()
 
 
-def assert_verdict(path, filters, status, words):
-    """In the text, the JSON and the report alike."""
+def assert_result(path, filters, status, words):
+    """Checks the result in the text of `trace check`, in its JSON, and in the report."""
     text = lab("trace", "check", path, *filters)
     assert text.returncode == status
     assert words in (text.stdout + text.stderr).decode()
@@ -71,30 +71,30 @@ CASES = {
     "clean": (CLEAN, 0, "no findings"),
     "restored": (CLEAN + RESTORE + END + SYMBOL + END, 0, "no findings"),
     "cut": (UNFINISHED, 122, "cut short"),
-    "cut-after-the-finding": (GUILTY[:REPEAT], 123, "cut short"),
+    "cut-after-the-finding": (WITH_FINDING[:REPEAT], 123, "cut short"),
     "cut-after-a-restore": (CLEAN + RESTORE, 122, "cut short"),
-    "damaged": (patched(GUILTY, START + SIZE, RUBBISH), 122, f"byte {START + SIZE} on"),
-    "damaged-after-the-finding": (patched(GUILTY, REPEAT, RUBBISH), 123, f"byte {REPEAT} on"),
+    "damaged": (patched(WITH_FINDING, START + SIZE, RUBBISH), 122, f"byte {START + SIZE} on"),
+    "damaged-after-the-finding": (patched(WITH_FINDING, REPEAT, RUBBISH), 123, f"byte {REPEAT} on"),
     "unchecked": (UNCHECKED, 125, "without --check"),
 }
 
 
 @pytest.mark.parametrize(("content", "status", "words"), CASES.values(), ids=CASES)
-def test_verdict(path, content, status, words):
+def test_result(path, content, status, words):
     path.write_bytes(content)
-    document = assert_verdict(path, [], status, words)
+    document = assert_result(path, [], status, words)
     assert len(document["findings"]) == (status == 123)
     assert len(document["not_looked_at"]) == (status != 0)
 
 
 def test_stored_trace_of_a_crashed_run_has_its_panic_and_what_was_left():
-    document = assert_verdict(SAMPLE.with_name("v3.trace"), [], 123, "crashed or reset")
+    document = assert_result(SAMPLE.with_name("v3.trace"), [], 123, "crashed or reset")
     (finding,) = document["findings"]
     assert finding["summary"] == "kernel-warning in sysrq_handle_crash"
 
 
 def test_filter_cannot_hide_that_there_are_findings():
-    document = assert_verdict(SAMPLE, ["--domain=7"], 123, "the filter hides 1 finding")
+    document = assert_result(SAMPLE, ["--domain=7"], 123, "the filter hides 1 finding")
     assert (document["findings"], document["hidden"], document["complete"]) == ([], 2, True)
 
 
@@ -108,12 +108,12 @@ def test_last_runs_trace_says_nothing_of_the_run_that_holds_it(path):
     with path.open("wb", buffering=0) as file:
         file.write(CLEAN)
         assert hold(file.fileno())
-        assert_verdict(path, [], 122, "still being written")
+        assert_result(path, [], 122, "still being written")
 
 
 @pytest.mark.parametrize("zeros", [0, 100])
 def test_no_cut_of_a_trace_with_findings_is_clean(path, zeros):
-    content = GUILTY + SYMBOL + END
+    content = WITH_FINDING + SYMBOL + END
     statuses = []
     for size in range(START, len(content) + 1, SIZE // 2):
         path.write_bytes(content[:size] + bytes(zeros))
@@ -121,14 +121,14 @@ def test_no_cut_of_a_trace_with_findings_is_clean(path, zeros):
     assert (set(statuses), statuses[0], statuses[-1]) == ({123, 122}, 122, 123)
 
 
-def test_cut_within_the_symbols_gives_no_verdict(path):
+def test_cut_within_the_symbols_is_inconclusive(path):
     for size in range(1, len(SYMBOL + END), 9):
         path.write_bytes(CLEAN + (SYMBOL + END)[:size])
         assert Trace(path).verdict().status == 122
 
 
 def test_finding_that_is_damaged_is_not_lost(path):
-    alone = GUILTY[:REPEAT] + END
+    alone = WITH_FINDING[:REPEAT] + END
     for kind in Kind:
         path.write_bytes(patched(alone, FINDING, bytes([kind])))
         # As a record of another kind that has a payload, it is still well-formed.
@@ -160,7 +160,7 @@ def test_stats_do_not_pass_a_part_off_as_the_whole(path):
 
 @pytest.mark.parametrize("zeros", [1, 63, 64, 65, 4096, 300_001])
 def test_zeros_after_the_last_record_change_nothing(path, zeros):
-    for content, status in (CLEAN, 0), (GUILTY, 123), (UNFINISHED, 122):
+    for content, status in (CLEAN, 0), (WITH_FINDING, 123), (UNFINISHED, 122):
         path.write_bytes(content)
         expected = list(Trace(path)), Trace(path).is_complete
         path.write_bytes(content + bytes(zeros))
@@ -170,7 +170,7 @@ def test_zeros_after_the_last_record_change_nothing(path, zeros):
 
 def test_zeros_between_records_are_damage(path):
     path.write_bytes(UNFINISHED + bytes(SIZE) + END)
-    assert "damaged record" in Trace(path).verdict().not_looked_at[0]
+    assert "damaged record" in Trace(path).verdict().unchecked[0]
 
 
 def test_rule_that_the_reader_has_never_heard_of(path):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Nothing that happens to a trace changes a run's verdict, and no run destroys a file unasked."""
+"""Nothing that happens to a trace changes a run's result, and no run destroys a file unasked."""
 
 import os
 import re
