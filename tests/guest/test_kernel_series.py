@@ -215,7 +215,7 @@ def test_patched_files_compile_with_our_options_switched_off(tmp_path):
 
 @pytest.fixture(scope="module")
 def unpatched_kernel():
-    return own.build_tree(unpatched.tree(), wishes=kconfig.read(unpatched.KCONFIG))
+    return own.build_tree(unpatched.tree(), options=kconfig.read(unpatched.KCONFIG))
 
 
 def results(vm, name):
