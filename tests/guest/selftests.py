@@ -13,6 +13,8 @@ REFUSED_DMA = pytest.mark.kernel_warning("IO_PAGE_FAULT", "callbacks suppressed"
 INTERFACES = {"vfio": "", "iommufd": "--iommufd"}
 # The files whose cases need one dma-probe at most, and no option
 IN_PROCESSES = "object.c", "mount.c", "walkers.c", "neighbours.c", "evict.c", "pins.c", "identity.c"
+# Those that run on each approach
+APPROACH_SUITE = "dma.c", "states.c", "uses.c"
 PAGING = "paging.c", "pager-answers.c", "pager-lifetime.c", "paged-futexes.c", "seek.c"
 
 
@@ -47,8 +49,11 @@ def cases(*names, orders=range(4)):
     ]
 
 
-def in_setups(setups, **machine):
-    """Gives a test `options` for each set-up and interface, and a `vm` to match."""
+def in_setups(setups, *, alternate=False, **machine):
+    """Gives a test `options` for each set-up and interface, and a `vm` to match.
+
+    With `alternate`, each set-up gets one interface, and they take turns.
+    """
     return pytest.mark.parametrize(
         "options",
         [
@@ -57,8 +62,9 @@ def in_setups(setups, **machine):
                 id=f"{name}-{interface}",
                 marks=pytest.mark.vm(**{"devices": probes(2)} | machine | setup.machine),
             )
-            for name, setup in setups.items()
-            for interface, option in INTERFACES.items()
+            for s, (name, setup) in enumerate(setups.items())
+            for i, (interface, option) in enumerate(INTERFACES.items())
+            if not alternate or s % len(INTERFACES) == i
         ],
     )
 

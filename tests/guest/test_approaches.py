@@ -4,6 +4,7 @@
 import pytest
 
 from selftests import (
+    APPROACH_SUITE,
     APPROACHES,
     GUEST_TABLES,
     REFUSED_DMA,
@@ -14,7 +15,6 @@ from selftests import (
     run_case,
 )
 
-SUITE = "dma.c", "states.c", "uses.c"
 OTHER_MACHINES = {
     "npcache-shared": Setup("--approach=1", {"properties": ["npcache=on"]}),
     "npcache-guest": Setup(GUEST_TABLES, {"properties": ["npcache=on"]}),
@@ -27,7 +27,7 @@ ROOMY = "12G"
 pytestmark = REFUSED_DMA
 
 
-@pytest.mark.parametrize("case", cases(*SUITE))
+@pytest.mark.parametrize("case", cases(*APPROACH_SUITE))
 @in_setups(APPROACHES)
 def test_suite(vm, options, case):
     run_case(vm, case, options)
@@ -36,7 +36,7 @@ def test_suite(vm, options, case):
 @pytest.mark.long
 @in_setups(OTHER_MACHINES)
 def test_suite_on_other_machines(vm, options):
-    for case in cases(*SUITE, orders=[2]):
+    for case in cases(*APPROACH_SUITE, orders=[2]):
         run_case(vm, case, options)
 
 
@@ -54,7 +54,7 @@ def test_iommu_that_caches_absent_entries_hears_of_new_pages(vm, options):
 )
 def test_suite_on_intels_first_stage(vm):
     """Linux 6.12 gives only type1 such domains. QEMU's walks are incoherent, hence a mirror."""
-    for case in cases(*SUITE, orders=[2]):
+    for case in cases(*APPROACH_SUITE, orders=[2]):
         run_case(vm, case, "--approach=3 --no-write-only")
 
 
