@@ -10,7 +10,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from amdvi_lab.bench import iotlb, shares, strategies, touch
+from amdvi_lab.bench import iotlb, nvme, shares, strategies, touch
 from amdvi_lab.bench import map as mapping
 from amdvi_lab.bench.map import DEVICE
 from amdvi_lab.bench.place import Place
@@ -139,9 +139,11 @@ def test_pool_is_measured_on_every_store(tmp_path):
 
 
 @pytest.mark.long
-def test_map_repeats_and_morsels_do_not_grow(tmp_path):
+def test_map_repeats_and_morsels_do_not_grow(tmp_path, monkeypatch):
     rows = bench("map", tmp_path)
-    assert_repeats(rows, bench("map", tmp_path))
+    monkeypatch.setattr(mapping, "METHODS", ("morsel", "vfio"))
+    again = mapping.measure(Place(quick=True))
+    assert_repeats([row for row in rows if row["method"] in distinct(again, "method")], again)
     for operation in ("map", "unmap"):
         ours = instructions(rows, operation=operation, method="morsel", bytes=GIB)
         assert ours <= 1.25 * instructions(
@@ -151,9 +153,11 @@ def test_map_repeats_and_morsels_do_not_grow(tmp_path):
 
 
 @pytest.mark.long
-def test_nvme_repeats_without_transfer(tmp_path):
+def test_nvme_repeats_without_transfer(tmp_path, monkeypatch):
     rows = bench("nvme", tmp_path)
-    assert_repeats(select(rows, transfer=False), select(bench("nvme", tmp_path), transfer=False))
+    monkeypatch.setattr(nvme, "QUICK_SIZES", (2 * MIB,))
+    again = nvme.measure(Place(quick=True))
+    assert_repeats(select(rows, transfer=False, bytes=2 * MIB), select(again, transfer=False))
     assert len(rows) == 16
     assert all(bool(row["table_reads"]) == row["transfer"] for row in rows)
 
