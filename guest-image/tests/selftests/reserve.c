@@ -54,6 +54,9 @@ TEST(reserve_is_not_lost_to_the_per_cpu_lists)
 		CHECK(has_stopped(children[cpu]));
 	for (int cpu = 0; cpu < cpus; cpu++)
 		CHECK(!kill(children[cpu], SIGCONT) && has_stopped(children[cpu]));
+	/* Atomic allocations cannot drain the lists, and need the watermark to hold. */
+	CHECK(read_field("/proc/meminfo", "MemFree:") >=
+	      read_number("/proc/sys/vm/min_free_kbytes") * 3 / 4);
 	CHECK(!system("true"));
 	for (int cpu = 0; cpu < cpus; cpu++)
 		CHECK(!kill(children[cpu], SIGCONT) && !outcome(children[cpu]));
