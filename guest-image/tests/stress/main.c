@@ -62,13 +62,13 @@ static bool iommu_has_guest_tables(void)
 
 static void report(unsigned long kills)
 {
-	static const char *const names[DEED_COUNT] = {
+	static const char *const names[ACTION_COUNT] = {
 		"mounts", "touches", "forks", "evictions", "dmas", "paged-dmas", "domains",
 		"pins", "wakes", "page-ins",
 	};
 
-	for (int deed = 0; deed < DEED_COUNT; deed++)
-		printf("%s %lu\n", names[deed], board->deeds[deed]);
+	for (int action = 0; action < ACTION_COUNT; action++)
+		printf("%s %lu\n", names[action], board->actions[action]);
 	printf("kills %lu\n", kills);
 }
 

@@ -39,7 +39,7 @@ static void *be_pager(void *unused)
 			continue;
 		}
 		CHECK(!morsel_supply(pager, offset, PAGE, saved[offset / PAGE]));
-		board->deeds[PAGE_INS]++;
+		board->actions[PAGE_INS]++;
 	}
 	return NULL;
 }

@@ -14,9 +14,9 @@
 #define MAX_WORKERS	8
 #define MORSELS		5
 
-enum deed {
+enum action {
 	MOUNTS, TOUCHES, FORKS, EVICTIONS, DMAS, PAGE_REQUESTS, DOMAINS, PINS, WAKES, PAGE_INS,
-	DEED_COUNT
+	ACTION_COUNT
 };
 
 /* In memory that all the processes share */
@@ -25,7 +25,7 @@ struct board {
 	atomic_ulong epochs[MORSELS];
 	/* For each worker: the morsel that it is evicting from, plus 1 */
 	atomic_int evicting[MAX_WORKERS];
-	atomic_ulong deeds[DEED_COUNT];
+	atomic_ulong actions[ACTION_COUNT];
 };
 
 extern struct board *board;

@@ -61,7 +61,7 @@ static _Atomic uint64_t *words_at(struct spot spot)
 {
 	if (!mounts[spot.morsel]) {
 		mounts[spot.morsel] = must_mount(morsels[spot.morsel], MORSEL_READ_WRITE);
-		board->deeds[MOUNTS]++;
+		board->actions[MOUNTS]++;
 	}
 	return (_Atomic uint64_t *)(mounts[spot.morsel] + spot.page);
 }
@@ -86,7 +86,7 @@ static void touch(struct spot spot)
 	check_page(spot);
 	seen = words_at(spot)[me];
 	CHECK(seen == word || (!seen && !was_quiet(spot, epoch)));
-	board->deeds[TOUCHES]++;
+	board->actions[TOUCHES]++;
 }
 
 static void unmount(struct spot spot)
@@ -120,7 +120,7 @@ static void touch_in_a_child(struct spot spot)
 	CHECK(outcome(child) == SIGKILL);
 	seen = words[me];
 	CHECK(seen == word || (!seen && !was_quiet(spot, epoch)));
-	board->deeds[FORKS]++;
+	board->actions[FORKS]++;
 }
 
 static void evict(struct spot spot)
@@ -139,7 +139,7 @@ static void evict(struct spot spot)
 
 	/* Force does not help against another worker's pin. */
 	CHECK(result ? errno == EBUSY : !words_at(spot)[me]);
-	board->deeds[EVICTIONS] += !result;
+	board->actions[EVICTIONS] += !result;
 }
 
 /* While the pipe has the page, no eviction can come between the store and the read. */
@@ -155,7 +155,7 @@ static void store_under_a_pin(struct spot spot)
 	CHECK(words_at(spot)[me] == word);
 	CHECK(read(ends[0], &seen, sizeof(seen)) == sizeof(seen) && seen == word);
 	CHECK(!close(ends[0]) && !close(ends[1]));
-	board->deeds[PINS]++;
+	board->actions[PINS]++;
 }
 
 static void *wait_on_zero(void *word)
@@ -178,7 +178,7 @@ static void wake_a_waiter(struct spot spot)
 		sched_yield();
 	CHECK(woken == 1 && !pthread_join(waiter, NULL));
 	CHECK(!morsel_unmount(morsels[spot.morsel], other));
-	board->deeds[WAKES]++;
+	board->actions[WAKES]++;
 }
 
 static void use_paged_memory(struct spot spot)
@@ -219,7 +219,7 @@ static void exchange_with_the_device(struct spot spot)
 	}
 	CHECK(status == DMA_PROBE_OK || !asks);
 	CHECK((status == DMA_PROBE_OK && seen == word) || (!seen && !was_quiet(spot, epoch)));
-	board->deeds[asks ? PAGE_REQUESTS : DMAS]++;
+	board->actions[asks ? PAGE_REQUESTS : DMAS]++;
 }
 
 /* Frames that a stale entry might still point at get other content, and are watched. */
@@ -245,12 +245,12 @@ static void open_domain(bool has_guest_tables)
 	memset(iovas, 0, sizeof(iovas));
 	has_demand_paging = flags == MORSEL_DOMAIN_DEMAND_PAGING;
 	bench = make_bench_with(me, flags | (random() % 2 ? MORSEL_DOMAIN_IOMMUFD : 0));
-	board->deeds[DOMAINS]++;
+	board->actions[DOMAINS]++;
 }
 
 void work(unsigned int worker, unsigned int seed, bool has_guest_tables)
 {
-	static void (*const deeds[])(struct spot) = {
+	static void (*const actions[])(struct spot) = {
 		touch, touch, touch, unmount, protect, touch_in_a_child, evict, evict, unmap,
 		exchange_with_the_device, exchange_with_the_device, exchange_with_the_device,
 		exchange_with_the_device, exchange_with_the_device, use_a_private_morsel,
@@ -263,6 +263,6 @@ void work(unsigned int worker, unsigned int seed, bool has_guest_tables)
 	for (;;) {
 		open_domain(has_guest_tables);
 		for (int left = random() % 2000; left; left--)
-			deeds[random() % (sizeof(deeds) / sizeof(*deeds))](pick_spot());
+			actions[random() % (sizeof(actions) / sizeof(*actions))](pick_spot());
 	}
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Who pays for a morsel's memory, and how much they may have.
+ * Who is charged for a morsel's memory, and how much they may have.
  *
  * Reclaim cannot get its pages back. They are therefore charged to the creator,
  * whoever faults them in, and an allocation fails rather than push the system
@@ -24,52 +24,53 @@
 
 /*
  * Morsels leave this fraction of RAM to everything else, and at least this much.
- * The per-CPU lists can take all of it in a few refills, so the page allocator
- * drains them before it calls the OOM killer.
+ * The per-CPU lists could take all of it in a few refills, so the page allocator
+ * keeps refills small near the watermarks, and drains the lists before it calls
+ * the OOM killer.
  */
 #define MORSEL_RESERVE_RATIO	64
 #define MORSEL_LEAST_RESERVE	(SZ_16M / PAGE_SIZE)
 
 /* The pages of all morsels that were created in one cgroup */
-struct morsel_purse {
+struct morsel_cgroup {
 	struct list_head node;
 	struct mem_cgroup *memcg;
 	unsigned long morsels;
 	atomic_long_t pages;
 };
 
-static LIST_HEAD(purses);
-static DEFINE_MUTEX(purses_lock);
+static LIST_HEAD(cgroups);
+static DEFINE_MUTEX(cgroups_lock);
 
 static atomic_long_t totals[MORSEL_NR_KINDS];
 
-static struct morsel_purse *get_purse(struct mem_cgroup *memcg)
+static struct morsel_cgroup *get_morsel_cgroup(struct mem_cgroup *memcg)
 {
-	struct morsel_purse *purse;
+	struct morsel_cgroup *cgroup;
 
-	guard(mutex)(&purses_lock);
-	list_for_each_entry(purse, &purses, node) {
-		if (purse->memcg == memcg) {
-			purse->morsels++;
-			return purse;
+	guard(mutex)(&cgroups_lock);
+	list_for_each_entry(cgroup, &cgroups, node) {
+		if (cgroup->memcg == memcg) {
+			cgroup->morsels++;
+			return cgroup;
 		}
 	}
 
-	purse = kzalloc(sizeof(*purse), GFP_KERNEL);
-	if (purse) {
-		purse->memcg = memcg;
-		purse->morsels = 1;
-		list_add(&purse->node, &purses);
+	cgroup = kzalloc(sizeof(*cgroup), GFP_KERNEL);
+	if (cgroup) {
+		cgroup->memcg = memcg;
+		cgroup->morsels = 1;
+		list_add(&cgroup->node, &cgroups);
 	}
-	return purse;
+	return cgroup;
 }
 
-static void put_purse(struct morsel_purse *purse)
+static void put_morsel_cgroup(struct morsel_cgroup *cgroup)
 {
-	guard(mutex)(&purses_lock);
-	if (!--purse->morsels) {
-		list_del(&purse->node);
-		kfree(purse);
+	guard(mutex)(&cgroups_lock);
+	if (!--cgroup->morsels) {
+		list_del(&cgroup->node);
+		kfree(cgroup);
 	}
 }
 
@@ -81,14 +82,14 @@ int morsel_account_init(struct morsel_account *account)
 		account->user = get_uid(current_user());
 		account->lock_limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
 	}
-	account->purse = get_purse(account->memcg);
-	return account->purse ? 0 : -ENOMEM;
+	account->cgroup = get_morsel_cgroup(account->memcg);
+	return account->cgroup ? 0 : -ENOMEM;
 }
 
 void morsel_account_destroy(struct morsel_account *account)
 {
-	if (account->purse)
-		put_purse(account->purse);
+	if (account->cgroup)
+		put_morsel_cgroup(account->cgroup);
 	mem_cgroup_put(account->memcg);
 	free_uid(account->user);
 }
@@ -131,7 +132,7 @@ bool morsel_could_hold(u64 bytes)
 
 static void unreserve(struct morsel_account *account, long nr)
 {
-	atomic_long_sub(nr, &account->purse->pages);
+	atomic_long_sub(nr, &account->cgroup->pages);
 	if (account->user)
 		atomic_long_sub(nr, &account->user->locked_vm);
 }
@@ -139,7 +140,7 @@ static void unreserve(struct morsel_account *account, long nr)
 /* Call before the allocation, which charges a cgroup that still exists. */
 bool morsel_charge(struct morsel_account *account, enum morsel_page_kind kind, long nr)
 {
-	unsigned long in_cgroup = atomic_long_add_return(nr, &account->purse->pages);
+	unsigned long in_cgroup = atomic_long_add_return(nr, &account->cgroup->pages);
 
 	if ((account->user &&
 	     atomic_long_add_return(nr, &account->user->locked_vm) > account->lock_limit) ||

@@ -16,9 +16,10 @@
 #define LEAVING_TIME	HZ
 
 static DEFINE_HASHTABLE(holds, 8);
-/* Guards the table, @censuses and each morsel->counted_in. Inside task_lock(). */
+/* Guards the table, @count_seq and each morsel->counted_in. Inside task_lock(). */
 static DEFINE_SPINLOCK(holds_lock);
-static u64 censuses;
+/* Numbers each count, so that it takes a morsel once however often it is held. */
+static u64 count_seq;
 
 static u64 leaving_until;
 
@@ -49,9 +50,9 @@ void morsel_hold_remove(struct morsel_hold *hold)
 
 static unsigned long count_once(struct morsel *morsel)
 {
-	if (morsel->counted_in == censuses)
+	if (morsel->counted_in == count_seq)
 		return 0;
-	morsel->counted_in = censuses;
+	morsel->counted_in = count_seq;
 	return atomic_long_read(&morsel->account.nr[MORSEL_DATA]) +
 	       atomic_long_read(&morsel->account.nr[MORSEL_TABLE]);
 }
@@ -73,7 +74,7 @@ unsigned long morsel_pages_held_by(struct task_struct *task)
 		return 0;
 
 	spin_lock(&holds_lock);
-	censuses++;
+	count_seq++;
 	hash_for_each_possible(holds, hold, node, (unsigned long)task->mm) {
 		if (hold->mm == task->mm)
 			pages += count_once(hold->morsel);

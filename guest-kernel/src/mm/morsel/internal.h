@@ -40,16 +40,16 @@ enum morsel_page_kind {
 };
 
 /**
- * struct morsel_account - who pays for a morsel's memory
+ * struct morsel_account - who is charged for a morsel's memory
  * @memcg: the creator's memory cgroup
- * @purse: what all morsels of that cgroup hold
+ * @cgroup: what all morsels of that cgroup hold
  * @user: the creator, whose locked_vm is charged; NULL with CAP_IPC_LOCK
  * @lock_limit: the creator's RLIMIT_MEMLOCK, in pages
  * @nr: 4 KiB pages held, by kind
  */
 struct morsel_account {
 	struct mem_cgroup *memcg;
-	struct morsel_purse *purse;
+	struct morsel_cgroup *cgroup;
 	struct user_struct *user;
 	unsigned long lock_limit;
 	atomic_long_t nr[MORSEL_NR_KINDS];
@@ -161,7 +161,7 @@ struct morsel_hold {
  * @account: see struct morsel_account
  * @pager: see struct morsel_pager
  * @policy: from mbind()
- * @counted_in: see holders.c
+ * @counted_in: the last count of a process's pages that included it
  */
 struct morsel {
 	struct kref ref;
