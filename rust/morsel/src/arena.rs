@@ -28,8 +28,15 @@ pub struct Arena<'device> {
     mount: Mount,
     size: usize,
     used: Cell<usize>,
-    /// How many of its buffers are lent or shared.
+    common: Common,
+}
+
+/// What all buffers of an arena point at. Drivers copy buffers often, so those stay small.
+struct Common {
+    /// How many of them are lent or shared.
     loans: Cell<usize>,
+    /// What to add to an address in the mount to get its IOVA.
+    to_iova: u64,
 }
 
 impl<'device> Arena<'device> {
@@ -39,7 +46,9 @@ impl<'device> Arena<'device> {
         morsel.populate(0, size)?;
         let mount = morsel.mount()?;
         let mapping = ManuallyDrop::new(device.map_at_unexposed_iovas(&morsel)?);
-        Ok(Self { mapping, morsel, mount, size, used: Cell::new(0), loans: Cell::new(0) })
+        let to_iova = mapping.iova().wrapping_sub(mount.start as u64);
+        let common = Common { loans: Cell::new(0), to_iova };
+        Ok(Self { mapping, morsel, mount, size, used: Cell::new(0), common })
     }
 
     /// The next piece. One whose size is a power of two is aligned to that, up to a page.
@@ -52,19 +61,13 @@ impl<'device> Arena<'device> {
             .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "the arena is used up"))?;
 
         self.used.set(end);
-        Ok(Buffer {
-            start,
-            iova: self.mapping.iova() + offset as u64,
-            length: size,
-            capacity: size,
-            loans: &self.loans,
-        })
+        Ok(Buffer { start, length: size, capacity: size, common: &self.common })
     }
 }
 
 impl Drop for Arena<'_> {
     fn drop(&mut self) {
-        if self.loans.get() == 0 {
+        if self.common.loans.get() == 0 {
             // SAFETY: Nothing uses the mapping after this.
             unsafe { ManuallyDrop::drop(&mut self.mapping) };
         } else {
@@ -77,13 +80,17 @@ impl Drop for Arena<'_> {
 /// Bytes that only this process uses.
 pub struct Buffer<'arena> {
     start: NonNull<u8>,
-    iova: u64,
     length: u32,
     capacity: u32,
-    loans: &'arena Cell<usize>,
+    common: &'arena Common,
 }
 
 impl<'arena> Buffer<'arena> {
+    #[inline]
+    fn iova(&self) -> u64 {
+        self.common.to_iova.wrapping_add(self.start.as_ptr() as u64)
+    }
+
     /// Keeps the content. Panics beyond the size that the buffer was made with.
     #[inline]
     pub fn set_len(&mut self, length: u32) {
@@ -94,18 +101,18 @@ impl<'arena> Buffer<'arena> {
     /// Hands all of it to the devices, whatever its length.
     #[inline]
     pub fn lend(self) -> Loan<'arena> {
-        self.loans.set(self.loans.get() + 1);
+        self.common.loans.set(self.common.loans.get() + 1);
         Loan(self)
     }
 
     /// Hands it to both sides for good, as for a ring of descriptors.
     pub fn share(self) -> SharedWords<'arena> {
         let count = self.capacity as usize / 8;
-        self.loans.set(self.loans.get() + 1);
+        self.common.loans.set(self.common.loans.get() + 1);
         SharedWords {
             // SAFETY: The bytes were ours alone, and a buffer is aligned to 8 at least.
             words: unsafe { slice::from_raw_parts(self.start.as_ptr().cast(), count) },
-            iova: self.iova,
+            iova: self.iova(),
         }
     }
 }
@@ -135,7 +142,7 @@ impl<'arena> Loan<'arena> {
     /// Where the device finds it.
     #[inline]
     pub fn iova(&self) -> u64 {
-        self.0.iova
+        self.0.iova()
     }
 
     /// Takes the buffer back.
@@ -145,7 +152,7 @@ impl<'arena> Loan<'arena> {
     /// No device will touch it again, and this thread has seen that with an acquiring load.
     #[inline]
     pub unsafe fn reclaim(self) -> Buffer<'arena> {
-        self.0.loans.set(self.0.loans.get() - 1);
+        self.0.common.loans.set(self.0.common.loans.get() - 1);
         self.0
     }
 }
