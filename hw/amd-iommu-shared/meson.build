@@ -4,32 +4,29 @@ amd_iommu_shared_ss = ss.source_set()
 foreach name : fs.read('core/sources.txt').split()
   amd_iommu_shared_ss.add(files('core' / name))
 endforeach
-subdir('core/check/rules')
-amd_iommu_shared_ss.add(avi_rule_sources)
 amd_iommu_shared_ss.add(files(
   'qemu/ats.c',
   'qemu/board.c',
   'qemu/buffers.c',
-  'qemu/checking.c',
   'qemu/debugger.c',
   'qemu/device.c',
   'qemu/dma.c',
-  'qemu/drivers.c',
+  'qemu/extension.c',
   'qemu/features.c',
   'qemu/host.c',
+  'qemu/injection.c',
   'qemu/ivrs.c',
   'qemu/machine.c',
   'qemu/marker-port.c',
   'qemu/migration.c',
+  'qemu/output.c',
   'qemu/pci-function.c',
   'qemu/properties.c',
   'qemu/qmp.c',
   'qemu/recorder.c',
-  'qemu/run-time.c',
   'qemu/shadow.c',
   'qemu/sidecore.c',
   'qemu/southbridge.c',
-  'qemu/stores.c',
   'qemu/trace-file.c',
 ))
 
@@ -44,4 +41,4 @@ amd_iommu_shared_ss.add(declare_dependency(
 specific_ss.add_all(when: ['CONFIG_SYSTEM_ONLY', 'CONFIG_AMD_IOMMU_SHARED'],
                     if_true: amd_iommu_shared_ss)
 system_ss.add(files('qemu/hmp.c'))
-stub_ss.add(files('qemu/qmp-stub.c'))
+stub_ss.add(files('qemu/check-stub.c', 'qemu/qmp-stub.c'))

@@ -12,8 +12,9 @@ from amdvi_lab.errors import LabError
 from amdvi_lab.paths import locked
 from amdvi_lab.text.messages import indented_tail, say
 
-FIRMWARE_DIRS = tuple(
-    Path("/usr/share") / name for name in ("seabios", "qemu", "qemu-firmware", "ovmf")
+FIRMWARE_DIRS = (
+    *(Path("/usr/share") / name for name in ("seabios", "qemu", "qemu-firmware", "ovmf")),
+    Path("/usr/lib/ipxe/qemu"),
 )
 
 
@@ -102,6 +103,7 @@ NEEDS: dict[str, tuple[Need, ...]] = {
         Need("libcmocka-dev", "library", "cmocka"),
         Need("seabios", "firmware", "bios-256k.bin"),
         Need("qemu-system-data", "firmware", "pvh.bin"),
+        Need("ipxe-qemu", "firmware", "efi-e1000e.rom"),
         Need("busybox-static", "static program", "busybox"),
     ),
     # For a QEMU that was built elsewhere

@@ -5,7 +5,7 @@
  */
 
 #include <stdio.h>
-#include "tests/machine.h"
+#include "checked.h"
 
 int main(void)
 {
@@ -20,6 +20,7 @@ int main(void)
     AviPage page;
 
     machine_observe(machine, &options);
+    machine_check(machine, (Setup) { 0 });
     machine->records = g_array_new(false, false, sizeof(AviRecord));
     machine_dma(machine, HOST_DEVICE, 0, false, &page, &fault);
     machine_command(machine, flush, PAGE(1));

@@ -9,11 +9,12 @@ import pytest
 from amdvi_lab import profile
 from amdvi_lab.build import core
 from amdvi_lab.paths import CHECKOUT
-from amdvi_lab.trace import layout, masks, records, show
+from amdvi_lab.trace import facts, layout, masks, records, show
 
 PRELUDE = """
+#include <inttypes.h>
 #include <stdio.h>
-#include "check/checker.h"
+#include "trace/tracer.h"
 typedef uint64_t u64;
 #define BIT_ULL AVI_BIT
 #define GENMASK_ULL AVI_BITS
@@ -120,6 +121,12 @@ def test_record_layout_in_the_harness(evaluate):
     assert evaluate(list(expected)) == expected
 
 
+def test_registers_that_findings_name(evaluate):
+    names = "DEVICE_TABLE COMMAND_BASE CONTROL COMMAND_HEAD COMMAND_TAIL EVENT_HEAD STATUS PPR_HEAD"
+    offsets = evaluate([f"AVI_REG_{name}" for name in names.split()])
+    assert [*offsets.values()] == [*facts.REGISTERS]
+
+
 def test_feature_bits_in_the_harness(evaluate):
     rows = re.findall(
         r'{ "([\w-]+)", (AVI_EFR_\w+), "[^"]*"(?:, (\w+), (\w+))? }',
@@ -132,3 +139,13 @@ def test_feature_bits_in_the_harness(evaluate):
     for size in profile.SIZES:
         copies[size.property] = [(1 << size.width) - 1 << size.shift, size.least, size.most]
     assert copies == ours
+
+
+def test_each_keyword_of_the_checker_has_its_words():
+    source = "".join(path.read_text() for path in core.CHECKER.glob("[!t]*/*.c"))
+    for words in facts.KEYWORDS.values():
+        assert [keyword for keyword in words if f'"{keyword}"' not in source] == []
+    reasons = re.findall(r'"([a-z0-9-]+)"', only_file("hw/dma-check", "nearest-miss.c"))
+    assert len(reasons) > 20
+    assert set(reasons) <= set(facts.KEYWORDS["why"])
+    assert set(re.findall(r'AVI_ADD_FACT\([&\w]+, "(\w+)"', source)) <= set(facts.WORDINGS)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The core's C unit tests and its fuzzer, under AddressSanitizer and UBSan."""
+"""The C unit tests and the fuzzer of the model's core and of the checker, with ASan and UBSan."""
 
 import json
 import os
@@ -10,7 +10,7 @@ import pytest
 import soak
 from amdvi_lab.build import core
 
-UNIT_TESTS = sorted(path.stem for path in (core.HOME / "tests").glob("test-*.c"))
+UNIT_TESTS = sorted(path.stem for path in core.PROJECT.rglob("tests/test-*.c"))
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_line_coverage(run, tmp_path):
     objects = [f"-object={core.TESTS.ensure() / name}" for name in UNIT_TESTS]
     options = [
         "-summary-only",
-        "-ignore-filename-regex=/core/tests/|/usr/",
+        "-ignore-filename-regex=/(core|dma-check)/tests/|/usr/|/trees/qemu-",
         f"-instr-profile={tmp_path / 'all'}",
     ]
     export = ["llvm-cov", "export", core.TESTS.ensure() / "fuzz", *objects, *options]

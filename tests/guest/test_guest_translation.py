@@ -93,7 +93,7 @@ def test_kernel_without_markers_is_judged_when_it_frees_the_iova(boot, debian_ke
     vm.shell(read)
     assert vm.take_findings() == []
     exposure = measure(vm.trace()).checked.exposure
-    assert exposure.exact_windows == 0 < exposure.windows
+    assert exposure.exact_windows == exposure.windows > 0
 
     vm.inject("drop:1")
     vm.shell(read)

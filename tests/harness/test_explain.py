@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """`amdvi-lab explain`, and the page that it prints from."""
 
-import shutil
 import tomllib
 
 from amdvi_lab import rules
@@ -17,7 +16,7 @@ def test_each_rule_has_its_paragraph():
 
 
 def test_list_has_each_row_of_the_table():
-    rows = (rules.FOLDER / "table.h").read_text().count("\nAVI_RULE(")
+    rows = sum(line[:1].isalpha() for line in rules.TABLE.read_text().splitlines())
     lines = lab("explain").stdout.decode().splitlines()
     assert [line.split()[0] for line in lines[rows:]] == ["kernel-warning"]
     assert "stale-use finding A device was served from" in " ".join(" ".join(lines).split())
@@ -34,15 +33,13 @@ def test_unknown_rule():
 
 
 def test_users_rule_needs_no_paragraph(tmp_path, monkeypatch, capsys):
-    folder = shutil.copytree(rules.FOLDER, tmp_path / "rules")
-    shutil.copy(CHECKOUT / "examples/rule/whole-flush.c", folder)
-    with (folder / "table.h").open("a") as table:
-        table.write("AVI_RULE(whole_flush),\n")
-    monkeypatch.setattr(rules, "FOLDER", folder)
+    row = "whole-flush finding protocol/whole-flush.c A driver flushes a whole address space\n"
+    (table := tmp_path / "rules.txt").write_text(rules.TABLE.read_text() + row)
+    monkeypatch.setattr(rules, "TABLE", table)
     monkeypatch.setattr(rules, "all_rules", rules.all_rules.__wrapped__)
     options = make_parser().parse_args(["explain", "whole-flush"])
     assert options.handler(options) == 0
-    assert "a driver flushes a whole address space" in capsys.readouterr().out
+    assert "A driver flushes a whole address space" in capsys.readouterr().out
 
 
 def test_wheel_has_what_explain_reads():

@@ -51,7 +51,7 @@ def command(time_ns):
     return {"command": base64.b64encode(record).decode(), "why": "its range does not reach"}
 
 
-DEBT = {
+PENDING = {
     "rule": "stale-entry",
     "title": "stale translation left cached",
     "store": "level 1 entry at 0x1234 went from 0x6001 to 0x0",
@@ -65,7 +65,7 @@ DEBT = {
 }
 MAP = address_of("iommu_map")
 USE = {"time_ns": 4000, "access": "write", "address": 0x1000, "count": 1}
-HARM = DEBT | {"rule": "stale-use", "title": "stale translation used", "use": USE}
+HARM = PENDING | {"rule": "stale-use", "title": "stale translation used", "use": USE}
 WARNING = {"rule": "held-buffer", "title": "odd", "warning": True, "edit": moment(3)}
 OPT_IN = WARNING | {"rule": "two-readings", "title": "usual", "opt_in": True}
 
@@ -114,12 +114,12 @@ def test_finding_leads_with_its_cause_in_25_lines(write, has_files):
         "missed by",
         "cached",
         "used",
-        "verdict",
+        "trigger",
         "SUMMARY",
     ]
     telling = {"clear_pte", "amd_iommu_unmap_pages", "iommu_unmap", "my_unmap.isra.0"}
     assert set(frames(lines)) >= telling | {"amd_iommu_iotlb_sync", "my_sync", "other_map"}
-    assert "  verdict:   its address was mapped anew" in lines
+    assert "  trigger:   its address was mapped anew" in lines
     assert lines[-1].startswith("SUMMARY: stale-use in amd_iommu_iotlb_sync")
 
 
@@ -129,11 +129,11 @@ def test_whole_finding_has_every_frame(write):
     assert set(frames(lines)) == {function for stack in STACKS.values() for function, _ in stack}
     assert "  present:   not present" in lines
     page = lab("trace", "report", path).stdout.decode()
-    assert all(text in page for text in ("queue0", DEBT["store"], DEBT["owed"], "SUMMARY"))
+    assert all(text in page for text in ("queue0", PENDING["store"], PENDING["owed"], "SUMMARY"))
 
 
 def test_rule_with_much_to_say_is_cut_too(write):
-    path = write(DEBT | {f"field{n}": n for n in range(30)})
+    path = write(PENDING | {f"field{n}": n for n in range(30)})
     *lines, _, _ = check(path)[1]
     assert (len(lines), lines[-2]) == (25, "  ... and more, which --full-findings shows")
 
@@ -149,30 +149,32 @@ def test_rule_with_much_to_say_is_cut_too(write):
     ],
 )
 def test_summary_names_the_guilty_function(write, more, guilty):
-    (finding,) = json.loads(lab("trace", "check", "--json", write(DEBT | more)).stdout)["findings"]
+    (finding,) = json.loads(lab("trace", "check", "--json", write(PENDING | more)).stdout)[
+        "findings"
+    ]
     assert finding["summary"].startswith(f"stale-entry in {guilty}")
-    assert (finding["store"], finding["cause"]) == (DEBT["store"], "0x8000000000000000")
+    assert (finding["store"], finding["cause"]) == (PENDING["store"], "0x8000000000000000")
 
 
 def test_one_cause_gives_one_finding_with_its_harm(write):
-    path = write(DEBT, HARM, DEBT | {"cause": 2, "edit": moment(3), "promised_by": MAP})
+    path = write(PENDING, HARM, PENDING | {"cause": 2, "edit": moment(3), "promised_by": MAP})
     _, lines = check(path)
     titles = [line for line in lines if line.startswith("FINDING")]
-    assert titles == [f"FINDING: {HARM['title']}", f"FINDING: {DEBT['title']}"]
-    assert f"  repeats:   2 in all; also as: {DEBT['title']}" in lines
+    assert titles == [f"FINDING: {HARM['title']}", f"FINDING: {PENDING['title']}"]
+    assert f"  repeats:   2 in all; also as: {PENDING['title']}" in lines
     assert lines[-1] == "2 findings, 3 with repeats"
     assert len(Trace(path).findings()) == 3
 
 
 def test_findings_that_blame_one_function_are_one_bug(write):
-    path = write(*(DEBT | {"cause": cause} for cause in range(1, 40)))
+    path = write(*(PENDING | {"cause": cause} for cause in range(1, 40)))
     assert check(path)[1][-1] == "1 finding, 39 with repeats"
 
 
 def test_suppression_does_not_match_what_an_interrupt_came_upon(write, tmp_path, monkeypatch):
     handler = [("my_handler", "drivers/mine.c"), ("asm_common_interrupt", "arch/x86/entry.h")]
     monkeypatch.setitem(STACKS, 4, [*handler, ("known", "drivers/other.c")])
-    path = write(DEBT | {"edit": moment(4)})
+    path = write(PENDING | {"edit": moment(4)})
     for function, status in ("known", 123), ("my_handler", 0):
         (tmp_path / "known").write_text(f"*:{function}")
         assert check(path, "--suppressions", tmp_path / "known")[0] == status
@@ -228,7 +230,7 @@ def test_warning_is_no_finding_to_any_released_interface(write):
 )
 def test_suppressions(write, tmp_path, text, closing):
     (tmp_path / "known").write_text(text)
-    path = write(DEBT, HARM | command(2000), WARNING)
+    path = write(PENDING, HARM | command(2000), WARNING)
     status, lines = check(path, "--suppressions", tmp_path / "known")
     assert (status, lines[-1]) == (0 if closing.startswith("no") else 123, closing)
     page = lab("trace", "report", path, "--suppressions", tmp_path / "known").stdout

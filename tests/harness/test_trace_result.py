@@ -196,7 +196,7 @@ def test_rule_that_the_reader_has_never_heard_of(path):
         "  store:     at 0.000002 s on cpu1",
         "  advice:    (see \\x1b[2J<b>)",
         "  slots:     [1, 2]",
-        "  verdict:   at-once",
+        "  trigger:   at-once",
         "",
         "1 finding",
     ]

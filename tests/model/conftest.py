@@ -1,44 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-import itertools
-from contextlib import ExitStack, closing
+"""The model alone. These tests must pass on a QEMU that was built without hw/dma-check."""
 
-import pytest
-
-from checked import CheckedRig
-from rig import Rig
-
-
-@pytest.fixture
-def launch():
-    """Starts machines, with nothing in them set up."""
-    with ExitStack() as machines:
-        yield lambda *args, **props: machines.enter_context(closing(Rig(*args, **props)))
-
-
-@pytest.fixture
-def make_rig(launch):
-    return lambda *arguments, **properties: launch(*arguments, **properties).power_on().enable()
-
-
-@pytest.fixture
-def rig(make_rig):
-    return make_rig()
-
-
-@pytest.fixture
-def full_rig(make_rig):
-    return make_rig(profile="full")
-
-
-@pytest.fixture
-def make_checked(tmp_path):
-    paths = (tmp_path / f"{number}.trace" for number in itertools.count())
-    with ExitStack() as machines:
-        yield lambda *arguments, **options: machines.enter_context(
-            closing(CheckedRig(next(paths), *arguments, **options))
-        )
-
-
-@pytest.fixture
-def checked(make_checked):
-    return make_checked()
+from rig_fixtures import full_rig, launch, make_rig, make_traced, rig  # noqa: F401

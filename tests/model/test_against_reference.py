@@ -124,14 +124,8 @@ def agrees(rig, address, expected, write, **options):
     return "granted"
 
 
-def stale_entries(rig):
-    """Random bits also make shared entries, about which the checker has other things to say."""
-    return [finding for finding in rig.end().findings() if finding.verdict]
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_host_translation(make_checked, seed):
-    rig = make_checked(check_grace_ns=0, **CACHES[seed % 3])
+def compare_host_walks(make_rig, seed):
+    rig = make_rig(**CACHES[seed % 3])
     rng, memory = random.Random(seed), {}
     tree = RandomHostTree(rig, rng, memory, levels=seed // 2 + 1)
     rig.attach(set=tree.root | hw.next_level(tree.levels))
@@ -149,7 +143,7 @@ def test_host_translation(make_checked, seed):
         outcomes[agrees(rig, address, expected, write)] += 1
     assert outcomes["granted"] > 100
     assert len(outcomes) >= 3
-    assert stale_entries(rig) == []
+    return rig
 
 
 def identity_host_tables(rig, memory):
@@ -166,9 +160,8 @@ def identity_host_tables(rig, memory):
     return host, pages
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_guest_and_nested_translation(make_checked, seed):
-    rig = make_checked(profile="full", check_grace_ns=0, **CACHES[seed % 3])
+def compare_guest_and_nested_walks(make_rig, seed):
+    rig = make_rig(profile="full", **CACHES[seed % 3])
     rng, memory = random.Random(seed), {}
     tree = RandomGuestTree(rig, rng, memory, levels=4 + seed % 2)
     host, host_pages = identity_host_tables(rig, memory) if seed >= 6 else (None, [])
@@ -208,4 +201,10 @@ def test_guest_and_nested_translation(make_checked, seed):
             outcomes[agrees(rig, address, expected, write, pasid=PASID, **options)] += 1
     assert outcomes["granted"] > 100
     assert len(outcomes) >= 3
-    assert stale_entries(rig) == []
+    return rig
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("compare", [compare_host_walks, compare_guest_and_nested_walks])
+def test_model_agrees_with_the_reference(make_rig, compare, seed):
+    compare(make_rig, seed)

@@ -35,14 +35,13 @@ def test_explain_shows_both_readings_and_changes_nothing(full_rig):
 
 
 def test_each_command_takes_the_id_of_an_iommu(make_rig, tmp_path):
-    rig = make_rig("-device", "edu,id=other", id="first", check="on", trace=tmp_path / "trace")
+    rig = make_rig("-device", "edu,id=other", id="first", trace=tmp_path / "trace")
     rig.host_tables().map(IOVA)
     commands = {
         "query-amd-iommu-counters": {},
         "query-amd-iommu-caches": {},
         "query-amd-iommu-device": {"device": DEVICE},
         "query-amd-iommu-address": {"device": DEVICE, "address": IOVA},
-        "amd-iommu-check": {},
         "amd-iommu-inject": {"fault": "off"},
         "amd-iommu-sync-trace": {},
     }

@@ -10,23 +10,22 @@ from amdvi_lab.trace import Action, Marker, Selection, Trace, TraceError
 from amdvi_lab.trace.file import Geometry
 from amdvi_lab.trace.replay import replay
 from amdvi_lab.trace.show import describe, format_line
-from checked import EDIT, MAP, MARKER, PORT, TEXT, UNMAP
 from layouts import MIB, MMIO, PAGE
 from rig import DEVICE, DOMAIN, PASID, SECOND_DEVICE
+from traced import EDIT, MAP, MARKER, PORT, TEXT, UNMAP
 
 MARKER_REGISTER = MMIO + 0x3FF8
 
 
-def test_markers_are_offered_only_to_a_listener(rig, make_checked):
+def test_markers_are_offered_only_to_a_listener(rig, make_traced):
     signature = int.from_bytes(b"LAB1", "little") << 32 | PORT << 16
     assert rig.read(MARKER_REGISTER) == 0
-    assert make_checked(check="off").read(MARKER_REGISTER) == signature | 0x00E
-    assert make_checked().read(MARKER_REGISTER) == signature | 0x1FE
-    assert make_checked(trace_kind="fault").read(MARKER_REGISTER) == signature | 0x1F2
+    assert make_traced().read(MARKER_REGISTER) == signature | 0x00E
+    assert make_traced(trace_kind="fault").read(MARKER_REGISTER) == signature | 0x002
 
 
-def test_markers_join_the_timeline(make_checked):
-    rig = make_checked(check="off")
+def test_markers_join_the_timeline(make_traced):
+    rig = make_traced()
     rig.mark(MAP, MIB, 3 * PAGE, target=0x5000)
     rig.mark(TEXT, text=b"x" * 224)
     rig.step_clock(7)
@@ -46,8 +45,8 @@ def test_markers_join_the_timeline(make_checked):
         trace.between("done", "x" * 224)
 
 
-def test_nonsense_markers_are_logged_and_ignored(make_checked):
-    rig = make_checked("-d", "guest_errors", check="off")
+def test_nonsense_markers_are_logged_and_ignored(make_traced):
+    rig = make_traced("-d", "guest_errors")
     rig.mark(200)
     rig.mark(EDIT)
     rig.mark(MAP, PAGE, size=0)
@@ -88,10 +87,10 @@ def some_of_everything(rig):
     ],
     ids=lambda selection: ",".join(selection.properties()),
 )
-def test_filter_records_what_reading_would_choose(make_checked, selection):
+def test_filter_records_what_reading_would_choose(make_traced, selection):
     def record(*properties):
         settings = dict(setting.split("=") for setting in properties)
-        return some_of_everything(make_checked(profile="full", trace_translations="on", **settings))
+        return some_of_everything(make_traced(profile="full", trace_translations="on", **settings))
 
     def lines(trace):
         return [format_line(r) for r in trace.part(trace.start + 64, None)]
@@ -126,15 +125,15 @@ def counts(counters, cache):
     return tuple(counters[f"{cache}-{what}"] for what in ("hits", "misses", "evictions"))
 
 
-def recorder(make_checked, **properties):
-    return make_checked(check="off", trace_translations="on", seed=99, **properties)
+def recorder(make_traced, **properties):
+    return make_traced(trace_translations="on", seed=99, **properties)
 
 
 @pytest.mark.parametrize("nested", [False, True])
 @pytest.mark.parametrize("policy", ["lru", "fifo", "random"])
-def test_replay_gives_the_recorded_counts(make_checked, nested, policy):
+def test_replay_gives_the_recorded_counts(make_traced, nested, policy):
     shapes = {"iotlb_entries": 8, "iotlb_ways": 4, "pde_entries": 3}
-    rig = recorder(make_checked, iotlb_replacement=policy, pde_replacement=policy, **shapes)
+    rig = recorder(make_traced, iotlb_replacement=policy, pde_replacement=policy, **shapes)
     counters, trace = wander(rig, nested)
     assert all(counts(counters, "iotlb"))
     for cache in ("iotlb", "pde", "gcr3"):
@@ -142,9 +141,9 @@ def test_replay_gives_the_recorded_counts(make_checked, nested, policy):
         assert (outcome.hits, outcome.misses, outcome.evictions) == counts(counters, cache)
 
 
-def test_replay_predicts_another_geometry(make_checked):
-    _, trace = wander(recorder(make_checked), nested=False)
-    smaller = recorder(make_checked, iotlb_entries=6, iotlb_ways=3, iotlb_replacement="random")
+def test_replay_predicts_another_geometry(make_traced):
+    _, trace = wander(recorder(make_traced), nested=False)
+    smaller = recorder(make_traced, iotlb_entries=6, iotlb_ways=3, iotlb_replacement="random")
     counters, _ = wander(smaller, nested=False)
     recorded, other = replay(trace, "iotlb", [Geometry(6, 3, "random")])
     assert (other.hits, other.misses, other.evictions) == counts(counters, "iotlb")
@@ -155,8 +154,8 @@ def test_replay_predicts_another_geometry(make_checked):
     ("properties", "reason"),
     [({}, "without --trace-translations"), ({"trace_kind": "translation"}, "with a filter")],
 )
-def test_other_traces_are_refused_by_name(make_checked, properties, reason):
-    path = make_checked(**properties).end().path
+def test_other_traces_are_refused_by_name(make_traced, properties, reason):
+    path = make_traced(**properties).end().path
     with pytest.raises(TraceError, match=f"cannot replay {path}: it was recorded {reason}"):
         replay(Trace(path))
 

@@ -170,7 +170,6 @@ def test_sleep_takes_what_firmware_left(launch):
             "inject=strip-pde:1:ats",
             "cannot inject 'strip-pde:1:ats': only an invalidation of pages has a PDE bit",
         ),
-        ("check-grace-ns=4000000000000", "check-grace-ns must be at most 3600 seconds"),
         ("fault-bytes=100", "fault-bytes must be a power of two from 32 to 4096"),
         (
             "aliases=00:08.0",
@@ -182,7 +181,6 @@ def test_sleep_takes_what_firmware_left(launch):
             " not '0-16'",
         ),
         ("root-bus=pcie.0", "the first IOMMU has the first root bus, so no root-bus"),
-        ("verdict=/dev/null", "verdict needs check=on"),
         ("trace=/dev/full", "cannot write the trace '/dev/full': No space left on device"),
     ],
 )

@@ -6,8 +6,6 @@ import subprocess
 import pytest
 
 import layouts as hw
-from amdvi_lab.trace import Trace
-from checked import GRACE
 from probe import Probe
 from qtest import qemu_command
 from rig import DEVICE_TABLE, DOMAIN, FREE_MEMORY, RING, RUNNING
@@ -19,10 +17,9 @@ EXPANDER = "-device", "pxb-pcie,id=far,bus_nr=32,addr=08.0,multifunction=on"
 SECOND = "amd-iommu-shared,id=second,root-bus=far"
 
 
-@pytest.fixture
-def rig(make_rig, tmp_path):
+def with_two_iommus(make_rig, second):
     rig = make_rig(
-        *(*EXPANDER, "-device", f"{SECOND},check=on,trace={tmp_path / 'second'}"),
+        *(*EXPANDER, "-device", second),
         *("-device", "pcie-root-port,id=slot0,bus=far", "-device", "dma-probe,bus=slot0"),
         id="first",
     )
@@ -38,7 +35,8 @@ def rig(make_rig, tmp_path):
     return rig
 
 
-def test_it_has_its_own_function_caches_and_commands(rig):
+def test_it_has_its_own_function_caches_and_commands(make_rig):
+    rig = with_two_iommus(make_rig, SECOND)
     assert rig.config_read(FUNCTION, 0x44) == BASE | 1
     old = rig.tables.map(IOVA)
     assert rig.writes_to(IOVA, old, by=rig.far)
@@ -49,19 +47,6 @@ def test_it_has_its_own_function_caches_and_commands(rig):
     rig.write_bytes(COMMANDS, (high << 64 | low).to_bytes(16, "little"))
     rig.write(BASE + hw.COMMAND_TAIL, 16)
     assert rig.writes_to(IOVA, new, by=rig.far)
-
-
-def test_flush_that_goes_to_the_wrong_one_is_a_finding(rig, tmp_path):
-    page = rig.tables.map(IOVA)
-    assert rig.writes_to(IOVA, page, by=rig.far)
-    rig.tables.unmap(IOVA)
-    rig.submit(hw.invalidate_pages(DOMAIN, IOVA), hw.completion_wait())
-    assert rig.writes_to(IOVA, page, by=rig.far)
-    rig.step_clock(2 * GRACE)
-    rig.qmp("amd-iommu-sync-trace", iommu="second")
-    trace = Trace(tmp_path / "second")
-    (finding,) = trace.findings()
-    assert (finding.device, finding.details["iommu"], trace.header.iommu) == (FAR, *["second"] * 2)
 
 
 @pytest.mark.parametrize(

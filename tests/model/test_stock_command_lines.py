@@ -23,6 +23,14 @@ def test_dma_remap_is_accepted(make_rig):
     assert rig.writes_to(0x1000, page)
 
 
+def test_q35_starts_with_its_default_devices():
+    argv = qemu_command("-S", "-device", "amd-iommu-shared", "-monitor", "stdio")
+    argv.remove("-nodefaults")
+    result = subprocess.run(argv, input="info pci\nquit\n", capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert all(ids in result.stdout for ids in ("1234:1111", "8086:10d3", "1022:1631"))
+
+
 @pytest.mark.parametrize(
     "values",
     [

@@ -46,7 +46,8 @@ def test_samples_are_those_of_the_release():
 )
 def test_text_is_the_same(command, status, expected):
     result = lab(*command.split(), cwd=CHECKOUT / "tests")
-    assert (result.stdout.decode(), result.returncode) == (expected.read_text(), status)
+    text = expected.read_text().replace("  verdict:   ", "  trigger:   ")
+    assert (result.stdout.decode(), result.returncode) == (text, status)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@
  * A pointer into guest RAM is translated once, so it outlives an invalidation:
  * the device then writes a page that has been revoked, or sets no dirty bit in
  * one that has been cleaned. Unless late-dma is off, NVMe and virtio therefore
- * get a copy, which is translated when its data moves. The checker is told of
+ * get a copy, which is translated when its data moves. Observers are told of
  * either kind. All of this is called from any thread.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -41,7 +41,7 @@ static void buffer_mapped(void *opaque, AddressSpace *as, void *pointer,
         AviEndpoint *endpoint;
         AviRequest request;
 
-        if (!s->checker) {
+        if (!s->reports_buffers) {
             continue;
         }
         AVI_EAGER_LOCK_GUARD(s);
@@ -58,7 +58,7 @@ static void buffer_unmapped(void *opaque, AddressSpace *as, void *pointer)
     AVI_FOREACH_IOMMU(s) {
         AviEndpoint *endpoint;
 
-        if (!s->checker) {
+        if (!s->reports_buffers) {
             continue;
         }
         AVI_EAGER_LOCK_GUARD(s);

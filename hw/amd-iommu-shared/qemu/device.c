@@ -12,9 +12,9 @@
 #include "system/address-spaces.h"
 #include "system/kvm.h"
 #include "system/system.h"
-#include "system/tcg.h"
 #include "kvm/kvm_i386.h"
 #include "hw/core/cpu.h"
+#include "../core/device/markers.h"
 #include "device.h"
 
 /* Between commands that may each have to update a shadow */
@@ -172,26 +172,44 @@ static void at_exit(Notifier *notifier, void *data)
     AviDevice *s = container_of(notifier, AviDevice, at_exit);
 
     QEMU_LOCK_GUARD(&s->lock);
-    avi_end_checking(s);
-    avi_close_recorder(s);
+    avi_end_injection(s);
+    if (s->extension) {
+        AVI_EXTENSION_GET_CLASS(s->extension)->end(s->extension);
+    }
+    if (s->trace) {
+        avi_record_counters(s->tracer);
+        avi_output_end(s->trace, s->filtered_out);
+    }
 }
 
-static void watch_guest(AviDevice *s)
+static bool prepare_observers(AviDevice *s, Error **errp)
 {
-    if (s->options.record_guest || s->checker) {
+    AviExtension *extension = s->extension;
+
+    if (extension &&
+        !AVI_EXTENSION_GET_CLASS(extension)->prepare(extension, s, errp)) {
+        return false;
+    }
+    if (s->properties.trace) {
+        s->trace =
+            avi_open_output(s, "trace", s->properties.trace,
+                            avi_trace_header(&s->config, &s->options,
+                                             avi_filter_is_set(&s->filter)),
+                            errp);
+    }
+    return !s->properties.trace || s->trace;
+}
+
+static void attach_observers(AviDevice *s)
+{
+    if (s->extension) {
+        AVI_EXTENSION_GET_CLASS(s->extension)->attach(s->extension);
+    }
+    if (avi_wants_markers(s->core)) {
         avi_init_marker_port();
     }
-    if (s->checker || s->properties.late_dma) {
+    if (s->reports_buffers || s->properties.late_dma) {
         avi_watch_buffers();
-    }
-    if (s->checker) {
-        avi_begin_checking(s);
-    }
-    if (s->checker && tcg_enabled()) {
-        avi_watch_stores(s);
-    }
-    if (s->store_watch && s->description) {
-        avi_watch_drivers(s);
     }
     avi_await_debugger(s);
 }
@@ -215,7 +233,7 @@ static void realize(DeviceState *dev, Error **errp)
 
     qemu_mutex_init(&s->lock);
     s->function = avi_create_function(s, errp);
-    if (!s->function || !avi_open_recorder(s, errp)) {
+    if (!s->function || !prepare_observers(s, errp)) {
         return;
     }
 
@@ -243,7 +261,7 @@ static void realize(DeviceState *dev, Error **errp)
         avi_add_southbridge(s->bus);
         avi_reserve_ranges(&s->board);
     }
-    watch_guest(s);
+    attach_observers(s);
 }
 
 /* In the last phase, so that devices have stopped their DMA first. */
@@ -267,6 +285,16 @@ static void reset_exit(Object *obj, ResetType type)
     avi_schedule_tick(s);
 }
 
+static void instance_init(Object *obj)
+{
+    avi_create_extension(AMD_IOMMU_SHARED(obj));
+}
+
+static void instance_finalize(Object *obj)
+{
+    object_unref(AMD_IOMMU_SHARED(obj)->extension);
+}
+
 static void class_init(ObjectClass *oc, const void *data)
 {
     X86IOMMUClass *xc = X86_IOMMU_DEVICE_CLASS(oc);
@@ -277,7 +305,7 @@ static void class_init(ObjectClass *oc, const void *data)
     xc->build_acpi = avi_build_acpi;
     xc->can_be_several = true;
     RESETTABLE_CLASS(oc)->phases.exit = reset_exit;
-    dc->desc = "AMD IOMMU (AMD-Vi) with exact caches and guest translation";
+    dc->desc = "AMD IOMMU (AMD-Vi) with caches and guest translation";
     dc->vmsd = &avi_vmstate;
     dc->hotpluggable = false;
     set_bit(DEVICE_CATEGORY_MISC, dc->categories);
@@ -290,6 +318,8 @@ static const TypeInfo types[] = {
         .parent = TYPE_X86_IOMMU_DEVICE,
         .instance_size = sizeof(AviDevice),
         .instance_align = __alignof__(AviDevice),
+        .instance_init = instance_init,
+        .instance_finalize = instance_finalize,
         .class_init = class_init,
     },
 };

@@ -1,9 +1,19 @@
 /*
- * amd-iommu-shared: an AMD IOMMU that keeps what hardware may keep
+ * amd-iommu-shared: an AMD IOMMU that caches all that hardware may cache
  *
- * Locking: @lock serialises the core. Translation takes only that, from any
- * thread. Everything else runs under the BQL too, which is taken first. Nobody
- * holds the locks of two IOMMUs.
+ * Data: an AviDevice wraps the core, which is the model itself, and gives it
+ * RAM, devices and a clock. An AviEndpoint is one requester's address space.
+ *
+ * Invariants: the IOMMU's tables, rings and logs are accessed only in RAM, so
+ * the guest cannot make the core call a device's registers with @lock held.
+ *
+ * Locks: @lock serialises the core and its observers. Whoever also needs the
+ * BQL takes that first, and nobody holds the locks of two IOMMUs.
+ * - With @lock alone, on any thread: translations, the mapping of buffers, the
+ *   sidecore's polling, markers for the timeline, and an extension's events.
+ * - With the BQL too: registers, commands, faults, timers, the other markers,
+ *   the monitor, reset and migration.
+ * The core drops @lock while it calls another device: see host.c and shadow.c.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,12 +21,14 @@
 #ifndef HW_AMD_IOMMU_SHARED_DEVICE_H
 #define HW_AMD_IOMMU_SHARED_DEVICE_H
 
+#include "hw/core/qdev-properties.h"
 #include "hw/i386/x86-iommu.h"
 #include "hw/pci/pci_device.h"
 #include "qemu/iova-tree.h"
 #include "qemu/lockable.h"
-#include "../core/check/dma/sanitizer.h"
+#include "qapi/qapi-types-amd-iommu.h"
 #include "../core/trace/filter.h"
+#include "../core/trace/tracer.h"
 
 #define TYPE_AMD_IOMMU_SHARED "amd-iommu-shared"
 OBJECT_DECLARE_SIMPLE_TYPE(AviDevice, AMD_IOMMU_SHARED)
@@ -27,10 +39,8 @@ OBJECT_DECLARE_SIMPLE_TYPE(AviDevice, AMD_IOMMU_SHARED)
 #define AVI_FEATURE_COUNT   20
 #define AVI_SIZE_COUNT      4
 
-typedef struct AviCodeWatch AviCodeWatch;
-typedef struct AviRecorder AviRecorder;
+typedef struct AviOutput AviOutput;
 typedef struct AviSidecore AviSidecore;
-typedef struct AviStoreWatch AviStoreWatch;
 typedef struct AviTraceFile AviTraceFile;
 
 typedef struct AviSaved {
@@ -51,7 +61,7 @@ typedef struct AviCacheProperties {
     char *replacement;
 } AviCacheProperties;
 
-/* As the user gave them; avi_resolve_properties() makes sense of them */
+/* The properties as the user gave them, before avi_resolve_properties() */
 typedef struct AviProperties {
     char *profile;
     OnOffAuto features[AVI_FEATURE_COUNT];
@@ -82,14 +92,7 @@ typedef struct AviProperties {
     bool trace_translations;
     bool trace_registers;
     char *trace_filters[AVI_CRITERION_COUNT];
-    bool check;
-    uint64_t check_grace_ns;
-    bool check_takeover;
-    bool check_dma;
-    bool stop_at_finding;
     bool stop_at_fault;
-    char *verdict;
-    char *guest;
     char *inject;
     uint64_t inject_delay_ns;
 } AviProperties;
@@ -143,7 +146,7 @@ typedef struct AviEndpoint {
     unsigned shadow_size;
 } AviEndpoint;
 
-/* What being emulated costs. The core has the counters of the IOMMU itself. */
+/* Counters of emulation overhead. The IOMMU's own counters are in the core. */
 typedef enum AviCost {
     AVI_COST_REGISTER_READS,
     AVI_COST_REGISTER_WRITES,
@@ -151,6 +154,31 @@ typedef enum AviCost {
     AVI_COST_SHADOW_UNMAPS,
     AVI_COST_COUNT,
 } AviCost;
+
+/*
+ * Code outside the model that observes it. If QEMU has been built with a
+ * subtype of this, each IOMMU makes one, and shows its properties as its own.
+ */
+#define TYPE_AVI_EXTENSION "amd-iommu-shared-extension"
+OBJECT_DECLARE_TYPE(AviExtension, AviExtensionClass, AVI_EXTENSION)
+
+struct AviExtension {
+    DeviceState parent_obj;
+    /* A saved state loads only where this gives the same value. */
+    char *setup;
+};
+
+struct AviExtensionClass {
+    DeviceClass parent_class;
+    /* Before the core is made. It may change s->options, and open an output. */
+    bool (*prepare)(AviExtension *extension, AviDevice *s, Error **errp);
+    /* Once the core and the tracer exist */
+    void (*attach)(AviExtension *extension);
+    /* Called with the lock held, by amd-iommu-sync-trace */
+    void (*sync)(AviExtension *extension, AmdIommuTracePosition *position);
+    /* Called with the lock held, as QEMU exits */
+    void (*end)(AviExtension *extension);
+};
 
 struct AviDevice {
     X86IOMMUState parent_obj;
@@ -160,25 +188,23 @@ struct AviDevice {
     AviTraceOptions options;
     AviBoard board;
     AviFilter filter;
-    AviDescription *description;    /* the tracer's, once there is one */
     AviInjectionPlan first_injection;
 
     AviIommu *core;
     AviTracer *tracer;      /* always, since it feeds QEMU's trace events too */
-    AviChecker *checker;    /* NULL unless asked for */
-    AviStoreWatch *store_watch;     /* with the checker, under TCG */
-    AviCodeWatch *code_watch;       /* and a description of the guest */
-    AviSanitizer *sanitizer;        /* NULL unless asked for */
+    AviExtension *extension;    /* NULL if this QEMU has none */
+    bool reports_buffers;   /* that devices hold, to observers */
     bool has_debugger;
-    AviRecorder *recorder;
+    AviOutput *outputs;     /* a list */
+    AviOutput *trace;       /* among those; NULL unless asked for */
+    QEMUTimer *flush_timer;
+    bool is_flush_due;
     uint64_t filtered_out;  /* records that the trace lacks */
     AviSidecore *sidecore;  /* NULL unless asked for */
     QEMUTimer *command_timer;
     int64_t command_due;    /* what that was set to; 0 after a restore */
     QEMUTimer *tick_timer;
     Notifier at_exit;
-    Notifier at_shutdown;
-    AviOccasion ending;     /* for the checker, if QEMU were to exit now */
 
     AviRamWindow ram[2];    /* below 4 GiB, and above */
     MemoryListener ram_listener;
@@ -220,7 +246,7 @@ void avi_lock_eagerly(void *mutex);
         &(s)->lock, avi_lock_eagerly, qemu_lockable_mutex_unlock \
     }))
 
-/* Both need the lock. The first runs the commands that are due. */
+/* Both need the lock. avi_advance_commands() runs the commands that are due. */
 void avi_advance_commands(AviDevice *s);
 void avi_schedule_tick(AviDevice *s);
 
@@ -254,13 +280,20 @@ uint64_t avi_firmware_table(void);
 /* ivrs.c */
 void avi_build_acpi(GArray *table_offsets, GArray *tables, BIOSLinker *linker);
 
-/* sidecore.c. All but the first need the lock, and do nothing without one. */
+/* sidecore.c */
 void avi_start_sidecore(AviDevice *s);
+/* These need the lock, and do nothing if the IOMMU has no sidecore. */
 void avi_sidecore_take(AviDevice *s);
 void avi_sidecore_show(AviDevice *s);
 void avi_sidecore_renew(AviDevice *s);
 
 /* properties.c */
+typedef struct AviProperty {
+    Property property;
+    const char *description;
+} AviProperty;
+
+void avi_set_properties(DeviceClass *dc, const AviProperty *all, size_t count);
 void avi_add_properties(DeviceClass *dc);
 bool avi_resolve_properties(AviDevice *s, Error **errp);
 
@@ -308,24 +341,38 @@ void avi_send_invalidation(AviDevice *s, uint16_t device, uint32_t pasid,
 void avi_send_page_response(AviDevice *s, uint16_t device, uint32_t pasid,
                             uint16_t group, unsigned code);
 
-/* shadow.c. The first needs the lock, and without a command updates all. */
+/*
+ * shadow.c. avi_update_shadows() needs the lock, and drops it while it calls
+ * IOMMU notifiers. If @command is NULL, it updates every shadow in full.
+ */
 void avi_update_shadows(AviDevice *s, const AviCommand *command);
 void avi_replay_shadow(IOMMUMemoryRegion *region, IOMMUNotifier *notifier);
 int avi_shadow_listeners_changed(IOMMUMemoryRegion *region,
                                  IOMMUNotifierFlag old, IOMMUNotifierFlag new,
                                  Error **errp);
 
-/* recorder.c. All but the first need the lock. */
-bool avi_open_recorder(AviDevice *s, Error **errp);
-void avi_close_recorder(AviDevice *s);
+/* recorder.c. It needs the lock. */
 void avi_emit_record(AviDevice *s, const AviRecord *record);
-void avi_add_to_verdict(AviDevice *s, const AviRecord *record);
-/* Each returns the size of the file. Flushing records the counters first. */
-uint64_t avi_write_verdict(AviDevice *s);
-uint64_t avi_flush_verdict(AviDevice *s);
-uint64_t avi_flush_trace(AviDevice *s);
+
+/*
+ * output.c. avi_open_output() takes ownership of @header. The other functions
+ * need the lock.
+ */
+AviOutput *avi_open_output(AviDevice *s, const char *role, const char *path,
+                           GBytes *header, Error **errp);
+/* Does nothing if @output is NULL. */
+void avi_output_add(AviOutput *output, const AviRecord *record);
+/* Returns the size of the file, or 0 if @output is NULL. */
+uint64_t avi_output_sync(AviOutput *output);
+/*
+ * Reads a record that an earlier machine wrote. Fails if @output is NULL, or
+ * without trace-append.
+ */
+bool avi_output_read(const AviOutput *output, uint64_t index,
+                     AviRecord *record);
+void avi_output_end(AviOutput *output, uint64_t left_out);
 /* Whether each file holds an earlier machine's records, and none of ours */
-bool avi_continues_files(AviDevice *s);
+bool avi_continues_outputs(AviDevice *s);
 /* If the user wants it, drops what was recorded on the way to a restore. */
 void avi_hide_restore(AviDevice *s);
 
@@ -347,18 +394,6 @@ bool avi_trace_file_read(const AviTraceFile *file, uint64_t index,
 /* marker-port.c */
 void avi_init_marker_port(void);
 
-/* stores.c. The second and third need the lock. */
-void avi_watch_stores(AviDevice *s);
-void avi_watch_page(AviDevice *s, uint64_t page, bool is_watched);
-void avi_start_watching(AviDevice *s);
-/* Where translated code makes the watched store at hand; 0 outside one */
-uintptr_t avi_storing_host_pc(void);
-
-/* drivers.c. The last needs the BQL. */
-void avi_watch_drivers(AviDevice *s);
-void avi_watch_code(AviDevice *s, uint64_t address, uint64_t physical);
-void avi_note_device_write(AviDevice *s, MemoryRegion *region, uint64_t value);
-
 /* debugger.c. Stopping does nothing unless QEMU has a gdb stub. */
 void avi_await_debugger(AviDevice *s);
 void avi_stop_for_debugger(AviDevice *s, uint16_t guilty_cpu);
@@ -366,11 +401,10 @@ void avi_stop_for_debugger(AviDevice *s, uint16_t guilty_cpu);
 /* buffers.c */
 void avi_watch_buffers(void);
 
-/* run-time.c */
-void avi_count_run_time(AviDevice *s);
+/* extension.c */
+void avi_create_extension(AviDevice *s);
 
-/* checking.c. The second needs the lock. */
-void avi_begin_checking(AviDevice *s);
-void avi_end_checking(AviDevice *s);
+/* injection.c. It needs the lock. */
+void avi_end_injection(AviDevice *s);
 
 #endif

@@ -5,18 +5,12 @@
  */
 
 #include "qemu/osdep.h"
-#include "qemu/error-report.h"
 #include "qemu/rcu.h"
 #include "qemu/timer.h"
 #include "qemu/units.h"
 #include "system/address-spaces.h"
-#include "system/hw_accel.h"
-#include "system/tcg.h"
-#include "accel/tcg/cpu-loop.h"
-#include "tcg/insn-start-words.h"
 #include "hw/i386/apic_internal.h"
 #include "cpu.h"
-#include "../core/check/rules/rules.h"
 #include "device.h"
 
 /*
@@ -141,11 +135,6 @@ static void record(void *opaque, const AviRecord *record)
     avi_emit_record(opaque, record);
 }
 
-static void record_verdict(void *opaque, const AviRecord *record)
-{
-    avi_add_to_verdict(opaque, record);
-}
-
 /*
  * Observers also ask amid a block of instructions, which icount would refuse.
  * They get the time at its end.
@@ -170,60 +159,6 @@ static uint16_t cpu_index(void *opaque)
     return current_cpu ? current_cpu->cpu_index : AVI_NO_CPU;
 }
 
-/* TCG brings eip up to date only between blocks of instructions. */
-static uint64_t exact_ip(AviDevice *s, CPUX86State *env)
-{
-    uintptr_t host_pc = s->writing_cpu == current_cpu ? current_cpu->mem_io_pc :
-                                                        avi_storing_host_pc();
-    uint64_t data[INSN_START_WORDS];
-
-    if (!tcg_enabled() || !host_pc ||
-        !cpu_unwind_state_data(current_cpu, host_pc, data)) {
-        return env->eip;
-    }
-    /* Blocks do not depend on their page, so they know only the offset. */
-    return (env->eip & ~avi_offset_mask(AVI_PAGE_SHIFT)) |
-           data[0] % AVI_PAGE_SIZE;
-}
-
-static unsigned paging_levels(CPUX86State *env)
-{
-    if (env->hflags & HF_LMA_MASK) {
-        return env->cr[4] & CR4_LA57_MASK ? 5 : 4;
-    }
-    if (env->cr[0] & CR0_PG_MASK) {
-        return env->cr[4] & CR4_PAE_MASK ? 3 : 2;
-    }
-    return 0;
-}
-
-static bool cpu_registers(void *opaque, AviRegisters *registers)
-{
-    CPUX86State *env;
-    uint64_t mask;
-
-    if (!current_cpu) {
-        return false;
-    }
-    cpu_synchronize_state(current_cpu);
-    env = cpu_env(current_cpu);
-    mask = env->hflags & HF_CS64_MASK ? UINT64_MAX : UINT32_MAX;
-    *registers = (AviRegisters) {
-        .ip = exact_ip(opaque, env),
-        .sp = env->regs[R_ESP] & mask,
-        .bp = env->regs[R_EBP] & mask,
-        .cr3 = env->cr[3],
-        .levels = paging_levels(env),
-        .is_32_bit = mask == UINT32_MAX,
-        .arguments = {
-            env->regs[R_EDI], env->regs[R_ESI], env->regs[R_EDX],
-            env->regs[R_ECX], env->regs[R_R8], env->regs[R_R9]
-        },
-        .result = env->regs[R_EAX],
-    };
-    return env->hflags & (HF_CS64_MASK | HF_CS32_MASK);
-}
-
 static bool serves(void *opaque, uint16_t device)
 {
     return ((AviDevice *)opaque)->serves_bus[PCI_BUS_NUM(device)];
@@ -232,53 +167,6 @@ static bool serves(void *opaque, uint16_t device)
 static uint64_t answer_time(void *opaque, uint16_t device)
 {
     return avi_answer_time(device);
-}
-
-static bool has_ats_enabled(void *opaque, uint16_t device)
-{
-    return avi_has_ats_enabled(opaque, device);
-}
-
-static void watch_page(void *opaque, uint64_t page, bool is_watched)
-{
-    avi_watch_page(opaque, page, is_watched);
-}
-
-static void start_watching(void *opaque)
-{
-    avi_start_watching(opaque);
-}
-
-static void watch_code(void *opaque, uint64_t address, uint64_t physical)
-{
-    avi_watch_code(opaque, address, physical);
-}
-
-static char *signed_headline(const AviDevice *s, const char *headline)
-{
-    return avi_iommus[1] ?
-           g_strjoin(": ", TYPE_AMD_IOMMU_SHARED, s->options.name, headline,
-                     NULL) :
-           g_strjoin(": ", TYPE_AMD_IOMMU_SHARED, headline, NULL);
-}
-
-static void found(void *opaque, const char *headline, uint16_t blamed_cpu)
-{
-    AviDevice *s = opaque;
-    g_autofree char *line = signed_headline(s, headline);
-
-    avi_write_verdict(s);
-    warn_report("%s", line);
-    if (s->properties.stop_at_finding) {
-        avi_stop_for_debugger(s, blamed_cpu);
-    }
-}
-
-static void warned(void *opaque, const char *headline)
-{
-    g_autofree char *line = signed_headline(opaque, headline);
-
-    info_report("%s", line);
 }
 
 MSIMessage avi_interrupt_message(const AviInterrupt *interrupt)
@@ -297,8 +185,9 @@ MSIMessage avi_interrupt_message(const AviInterrupt *interrupt)
 }
 
 /*
- * The rest call other devices, which may translate, and so give up the lock.
- * The BQL still keeps out everything but translations.
+ * The next four call other devices, which may translate, and so drop the lock.
+ * Their callers have the BQL, so no register is accessed and no command runs
+ * meanwhile. All that device.h lists under the lock alone can still happen.
  */
 
 static void send_own_interrupt(void *opaque, const AviInterrupt *route)
@@ -371,27 +260,10 @@ static const AviHost host = {
 static const AviTracerHost tracer_host = {
     .record = record,
     .cpu = cpu_index,
-    .registers = cpu_registers,
-};
-
-static const AviCheckerHost checker_host = {
-    .has_ats_enabled = has_ats_enabled,
-    .found = found,
-    .warned = warned,
-    .record_verdict = record_verdict,
-    .watch_page = watch_page,
-    .start_watching = start_watching,
-    .watch_code = watch_code,
 };
 
 void avi_create_core(AviDevice *s)
 {
     s->core = avi_new(&s->config, &host, s);
     s->tracer = avi_attach_tracer(s->core, &s->options, &tracer_host);
-    if (s->description) {
-        avi_describe_guest(s->tracer, s->description);
-    }
-    if (s->options.check) {
-        s->checker = avi_attach_checker(s->tracer, avi_rules, &checker_host);
-    }
 }

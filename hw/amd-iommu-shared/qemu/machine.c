@@ -52,9 +52,6 @@ static const char *why_not_further(const AviDevice *s)
     if (!DEVICE(s)->id || !DEVICE(avi_iommus[0])->id) {
         return "each of several IOMMUs needs an id";
     }
-    if (s->properties.check_dma || avi_iommus[0]->properties.check_dma) {
-        return "check-dma needs a machine with one IOMMU";
-    }
     return NULL;
 }
 

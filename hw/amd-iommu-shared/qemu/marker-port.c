@@ -35,7 +35,7 @@ static void take_marker(AviDevice *s, uint64_t value)
         }
     }
 
-    /* The checker reads other devices' ATS state, which the BQL protects. */
+    /* An observer may read other devices' ATS state, which the BQL protects. */
     BQL_LOCK_GUARD();
     AVI_EAGER_LOCK_GUARD(s);
     avi_take_marker(s->core, &marker);
@@ -45,7 +45,7 @@ static void port_write(void *opaque, hwaddr offset, uint64_t value,
                        unsigned size)
 {
     AVI_FOREACH_IOMMU(s) {
-        if (s->options.record_guest || s->checker) {
+        if (avi_wants_markers(s->core)) {
             take_marker(s, value);
         }
     }

@@ -1,9 +1,9 @@
 /*
  * amd-iommu-shared: saving and restoring
  *
- * The model's state opens in any later build. What the tracer and the checker
- * know goes with it, but is loaded only by the same build, and only if the new
- * machine continues the files that it refers to. Otherwise they start anew.
+ * The model's state opens in any later build. What its observers know goes with
+ * it, but is loaded only by the same build, and only if the new machine
+ * continues the files that it refers to. Otherwise they start anew.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,13 +14,15 @@
 #include "migration/vmstate.h"
 #include "system/runstate.h"
 #include "../core/device/archive.h"
+#include "../core/device/markers.h"
 #include "device.h"
 
+/* Only an observer that wants markers has anything to save. */
 static bool is_observed(void *opaque)
 {
     AviDevice *s = opaque;
 
-    return s->recorder || s->checker;
+    return avi_wants_markers(s->core);
 }
 
 static char *describe_setup(const AviDevice *s)
@@ -28,10 +30,9 @@ static char *describe_setup(const AviDevice *s)
     struct stat build = { 0 };
 
     stat("/proc/self/exe", &build);
-    return g_strdup_printf("%jd %jd %d%d%d%d %s", (intmax_t)build.st_size,
+    return g_strdup_printf("%jd %jd %d %s", (intmax_t)build.st_size,
                            (intmax_t)build.st_mtime, s->options.record_guest,
-                           !!s->checker, !!s->store_watch, !!s->sanitizer,
-                           s->properties.guest ?: "");
+                           s->extension ? s->extension->setup : "");
 }
 
 static void take(AviSaved *saved, GBytes *bytes)
@@ -70,13 +71,13 @@ static void load_observers(AviDevice *s)
     g_autofree char *setup = describe_setup(s);
 
     /* After loadvm, they and their files have seen what came since. */
-    if (!runstate_check(RUN_STATE_INMIGRATE) || !avi_continues_files(s)) {
+    if (!runstate_check(RUN_STATE_INMIGRATE) || !avi_continues_outputs(s)) {
         return;
     }
     if (avi_load_observers(s->core, setup, s->saved_observers.data,
                            s->saved_observers.size)) {
         avi_hide_restore(s);
-    } else if (s->checker) {
+    } else if (s->options.check) {
         warn_report(TYPE_AMD_IOMMU_SHARED ": the machine was saved by another "
                     "build or with other options, so the checker starts anew");
     }

@@ -5,10 +5,8 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/core/qdev-properties.h"
 #include "qapi/error.h"
 #include "qemu/timer.h"
-#include "system/tcg.h"
 #include "device.h"
 
 typedef struct EfrField {
@@ -53,12 +51,7 @@ static const EfrField sizes[AVI_SIZE_COUNT] = {
     { "pasid-bits", AVI_EFR_PASMAX, "PASID width", 1, AVI_PASID_BITS },
 };
 
-typedef struct Described {
-    Property property;
-    const char *description;
-} Described;
-
-static const Described plain_properties[] = {
+static const AviProperty plain_properties[] = {
     { DEFINE_PROP_STRING("profile", AviDevice, properties.profile),
       "cezanne (the default) or full" },
     { DEFINE_PROP_BOOL("iotlbsup", AviDevice, properties.ats, true), "ATS" },
@@ -129,26 +122,9 @@ static const Described plain_properties[] = {
     { DEFINE_PROP_STRING("trace-kind", AviDevice,
                          properties.trace_filters[AVI_BY_KIND]),
       "record only these, as in invalidation+fault" },
-    { DEFINE_PROP_BOOL("check", AviDevice, properties.check, false),
-      "report cache entries that the tables no longer back" },
-    { DEFINE_PROP_UINT64("check-grace-ns", AviDevice, properties.check_grace_ns,
-                         AVI_DEFAULT_GRACE_NS),
-      "for how long an entry may be stale if the guest has not said why" },
-    { DEFINE_PROP_BOOL("check-takeover", AviDevice, properties.check_takeover,
-                       false),
-      "expect that another driver may take over, as after a crash" },
-    { DEFINE_PROP_BOOL("check-dma", AviDevice, properties.check_dma, false),
-      "also hold devices to what their drivers have mapped" },
-    { DEFINE_PROP_BOOL("stop-at-finding", AviDevice, properties.stop_at_finding,
-                       false),
-      "stop the machine for gdb at each new finding" },
     { DEFINE_PROP_BOOL("stop-at-fault", AviDevice, properties.stop_at_fault,
                        false),
       "stop the machine for gdb at each DMA that faults" },
-    { DEFINE_PROP_STRING("verdict", AviDevice, properties.verdict),
-      "file to record the checker's findings and totals in" },
-    { DEFINE_PROP_STRING("guest", AviDevice, properties.guest),
-      "file that describes the guest's kernel, for following its stacks" },
     { DEFINE_PROP_STRING("inject", AviDevice, properties.inject),
       "spoil the Nth invalidation: "
       "drop|narrow|delay|strip-pde:N[+][:dte|ats]" },
@@ -158,7 +134,7 @@ static const Described plain_properties[] = {
       "by how much inject=delay holds a command back" },
 };
 
-static void add(GArray *all, Described described)
+static void add(GArray *all, AviProperty described)
 {
     g_array_append_val(all, described);
 }
@@ -167,39 +143,54 @@ static void add_cache(GArray *all, AviCacheId id)
 {
     const char *name = avi_cache_name(id);
 
-    add(all, (Described) {
+    add(all, (AviProperty) {
         DEFINE_PROP_UINT32(g_strconcat(name, "-entries", NULL), AviDevice,
                            properties.caches[id].entries,
                            AVI_DEFAULT_CACHE_ENTRIES),
         "capacity; 0 is no cache"
     });
-    add(all, (Described) {
+    add(all, (AviProperty) {
         DEFINE_PROP_UINT32(g_strconcat(name, "-ways", NULL), AviDevice,
                            properties.caches[id].ways, 0),
         "0 is fully associative"
     });
-    add(all, (Described) {
+    add(all, (AviProperty) {
         DEFINE_PROP_STRING(g_strconcat(name, "-replacement", NULL), AviDevice,
                            properties.caches[id].replacement),
         "lru (the default), fifo or random"
     });
 }
 
+void avi_set_properties(DeviceClass *dc, const AviProperty *all, size_t count)
+{
+    /* The class keeps these for good. */
+    Property *properties = g_new(Property, count);
+
+    for (size_t i = 0; i < count; i++) {
+        properties[i] = all[i].property;
+    }
+    device_class_set_props_n(dc, properties, count);
+    for (size_t i = 0; i < count; i++) {
+        object_class_property_set_description(OBJECT_CLASS(dc),
+                                              properties[i].name,
+                                              all[i].description);
+    }
+}
+
 void avi_add_properties(DeviceClass *dc)
 {
-    g_autoptr(GArray) all = g_array_new(false, false, sizeof(Described));
-    Property *properties;
+    g_autoptr(GArray) all = g_array_new(false, false, sizeof(AviProperty));
 
     g_array_append_vals(all, plain_properties, ARRAY_SIZE(plain_properties));
     for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
-        add(all, (Described) {
+        add(all, (AviProperty) {
             DEFINE_PROP_ON_OFF_AUTO(features[i].name, AviDevice,
                                     properties.features[i], ON_OFF_AUTO_AUTO),
             features[i].description
         });
     }
     for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
-        add(all, (Described) {
+        add(all, (AviProperty) {
             DEFINE_PROP_UINT8(sizes[i].name, AviDevice, properties.sizes[i], 0),
             sizes[i].description
         });
@@ -208,17 +199,7 @@ void avi_add_properties(DeviceClass *dc)
         add_cache(all, id);
     }
 
-    /* The class keeps these for good. */
-    properties = g_new(Property, all->len);
-    for (unsigned i = 0; i < all->len; i++) {
-        properties[i] = g_array_index(all, Described, i).property;
-    }
-    device_class_set_props_n(dc, properties, all->len);
-    for (unsigned i = 0; i < all->len; i++) {
-        object_class_property_set_description(
-            OBJECT_CLASS(dc), properties[i].name,
-            g_array_index(all, Described, i).description);
-    }
+    avi_set_properties(dc, (AviProperty *)all->data, all->len);
 }
 
 static bool resolve_efr(const AviProperties *properties, AviConfig *config,
@@ -320,41 +301,6 @@ static bool resolve_injection(const AviProperties *properties,
     return !problem;
 }
 
-static bool resolve_guest(const char *path, AviDescription **description,
-                          Error **errp)
-{
-    g_autoptr(GMappedFile) file = NULL;
-    g_autoptr(GError) error = NULL;
-    g_autofree char *problem = NULL;
-
-    if (!path || !*path) {
-        return true;
-    }
-    file = g_mapped_file_new(path, false, &error);
-    if (file) {
-        *description = avi_parse_description(g_mapped_file_get_contents(file),
-                                             g_mapped_file_get_length(file),
-                                             &problem);
-    }
-    if (!*description) {
-        error_setg(errp, "cannot use '%s' as the guest's description: %s", path,
-                   problem ?: error->message);
-    }
-    return *description;
-}
-
-static bool can_check_dma(const AviDevice *s, Error **errp)
-{
-    if (s->properties.check_dma &&
-        !(s->properties.check && tcg_enabled() && s->description &&
-          s->description->hooks->len)) {
-        error_setg(errp, "check-dma needs check=on, TCG, and a guest whose "
-                   "description has hooks");
-        return false;
-    }
-    return true;
-}
-
 bool avi_resolve_properties(AviDevice *s, Error **errp)
 {
     const AviProperties *properties = &s->properties;
@@ -370,10 +316,6 @@ bool avi_resolve_properties(AviDevice *s, Error **errp)
                    "DMA, boot Linux with iommu=pt");
         return false;
     }
-    if (properties->verdict && !properties->check) {
-        error_setg(errp, "verdict needs check=on");
-        return false;
-    }
     if (!is_power_of_2(properties->fault_bytes) ||
         properties->fault_bytes < 32 ||
         properties->fault_bytes > AVI_PAGE_SIZE) {
@@ -384,7 +326,6 @@ bool avi_resolve_properties(AviDevice *s, Error **errp)
                     errp) ||
         !check_time("inject-delay-ns", properties->inject_delay_ns, 3600,
                     errp) ||
-        !check_time("check-grace-ns", properties->check_grace_ns, 3600, errp) ||
         !avi_resolve_board(properties, &s->board, errp) ||
         !resolve_filter(properties, &s->filter, errp) ||
         !resolve_injection(properties, &s->first_injection, errp)) {
@@ -397,7 +338,7 @@ bool avi_resolve_properties(AviDevice *s, Error **errp)
     config->strict_pasid0 = properties->strict_pasid0;
     config->seed = properties->seed;
     s->options = (AviTraceOptions) {
-        .record_guest = properties->trace || properties->verdict,
+        .record_guest = properties->trace,
         .ignore_maps = !properties->trace || !avi_filter_keeps_maps(&s->filter),
         .record_translations = properties->trace_translations ||
                                avi_filter_names(&s->filter,
@@ -405,10 +346,6 @@ bool avi_resolve_properties(AviDevice *s, Error **errp)
         .record_registers = properties->trace_registers ||
                             avi_filter_names(&s->filter, AVI_RECORD_REGISTER),
         .name = DEVICE(s)->id,
-        .check = properties->check,
-        .check_dma = properties->check_dma,
-        .grace_ns = properties->check_grace_ns,
-        .expects_takeover = properties->check_takeover,
     };
     for (AviCacheId id = 0; id < AVI_CACHE_COUNT; id++) {
         if (!resolve_cache(&properties->caches[id], id, &config->caches[id],
@@ -416,7 +353,5 @@ bool avi_resolve_properties(AviDevice *s, Error **errp)
             return false;
         }
     }
-    return resolve_efr(properties, config, errp) &&
-           resolve_guest(properties->guest, &s->description, errp) &&
-           can_check_dma(s, errp);
+    return resolve_efr(properties, config, errp);
 }

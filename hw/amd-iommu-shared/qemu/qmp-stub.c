@@ -45,13 +45,6 @@ AmdIommuExplanation *qmp_query_amd_iommu_address(uint16_t device,
     return unavailable(errp);
 }
 
-AmdIommuCheckStatus *qmp_amd_iommu_check(bool has_final, bool final,
-                                         bool has_settled, bool settled,
-                                         const char *iommu, Error **errp)
-{
-    return unavailable(errp);
-}
-
 void qmp_amd_iommu_inject(const char *fault, const char *iommu, Error **errp)
 {
     unavailable(errp);

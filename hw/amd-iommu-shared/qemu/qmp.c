@@ -266,7 +266,7 @@ AmdIommuTracePosition *qmp_amd_iommu_sync_trace(const char *marker,
     if (!s) {
         return NULL;
     }
-    if (!s->recorder) {
+    if (!s->outputs) {
         error_setg(errp, "No trace is being recorded");
         return NULL;
     }
@@ -281,12 +281,12 @@ AmdIommuTracePosition *qmp_amd_iommu_sync_trace(const char *marker,
         avi_mark_text(s->tracer, marker, strlen(marker));
     }
     position = g_new0(AmdIommuTracePosition, 1);
-    if (s->properties.verdict) {
-        position->has_verdict_offset = true;
-        position->verdict_offset = avi_flush_verdict(s);
+    if (s->extension) {
+        AVI_EXTENSION_GET_CLASS(s->extension)->sync(s->extension, position);
     }
-    if (s->properties.trace) {
-        position->offset = avi_flush_trace(s);
+    if (s->trace) {
+        avi_record_counters(s->tracer);
+        position->offset = avi_output_sync(s->trace);
     }
     return position;
 }

@@ -205,5 +205,4 @@ DEBUG = DEBUG_VARIANT.recipe()
 
 # The kernels that tests compare ours with
 UNPATCHED_TREE = replace(TREE, variant="unpatched", is_patched=False, overlay=dict)
-UNPATCHED = Variant("unpatched-kernel", UNPATCHED_TREE, ("base",)).recipe()
 SWITCHED_OFF = Variant("switched-off-kernel", replace(TREE, variant="off"), ("base",)).recipe()

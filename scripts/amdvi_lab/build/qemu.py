@@ -17,6 +17,7 @@ BINARY = "bin/qemu-system-x86_64"
 FIRMWARE = (
     *("bios-256k.bin", "vgabios-stdvga.bin", "kvmvapic.bin"),
     *("linuxboot_dma.bin", "multiboot_dma.bin", "pvh.bin"),
+    "efi-e1000e.rom",  # for q35's default network card
 )
 
 CONFIGURE = (
@@ -54,9 +55,10 @@ UPSTREAM = Upstream(
 def _overlay() -> dict[str, Path]:
     model = CHECKOUT / "hw/amd-iommu-shared"
     files = {
-        str(path.relative_to(CHECKOUT)): path
-        for path in (*files_below(model), *files_below(CHECKOUT / "hw/dma-probe"))
-        if path.parent.name not in ("tests", "tools", "qapi")
+        str(name): path
+        for folder in (model, CHECKOUT / "hw/dma-check", CHECKOUT / "hw/dma-probe")
+        for path in files_below(folder)
+        if {"tests", "tools", "qapi"}.isdisjoint((name := path.relative_to(CHECKOUT)).parts)
     }
     files |= {f"qapi/{path.name}": path for path in files_below(model / "qapi")}
     files["configs/devices/x86_64-softmmu/amdvi-lab.mak"] = TREE.patch_directory / "devices.mak"
@@ -74,11 +76,21 @@ def _configure(job: Job, source: Path, build: Path) -> None:
     stamp.write_text(repr(argv))
 
 
+def _notice_new_folders(source: Path, build: Path) -> None:
+    """Meson runs again when a file that it has read changes, but not when one appears."""
+    stamp = build / "amdvi-lab-meson-files"
+    names = repr([name for name in _overlay() if name.endswith("/meson.build")])
+    if not stamp.is_file() or stamp.read_text() != names:
+        (source / "hw/meson.build").touch()
+        stamp.write_text(names)
+
+
 def _build(job: Job, output: Path) -> None:
     source = TREE.prepare()
     build = TREE.home() / "build"
     name = Path(BINARY).name
     _configure(job, source, build)
+    _notice_new_folders(source, build)
     job.run("compiling", "ninja", f"-j{parallelism()}", name, cwd=build)
 
     (output / "bin").mkdir()

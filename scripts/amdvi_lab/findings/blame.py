@@ -18,9 +18,10 @@ def _place_of(address: int | None, stack: Stack) -> int | None:
     return places[-1] if places else None
 
 
-def telling_order(stack: Stack, promised_by: int | None = None, *, of_command: bool) -> list[int]:
+def telling_order(stack: Stack, owner: int | None = None, *, of_command: bool) -> list[int]:
     """Each place in the stack, the most telling first.
 
+    `owner` is the address of the frame that had to flush before it returned.
     All commands are queued by the same few functions, so a command's innermost say little.
     """
     at = entries_of(stack)
@@ -28,7 +29,7 @@ def telling_order(stack: Stack, promised_by: int | None = None, *, of_command: b
     if of_command and at.driver is not None:
         inner = range(at.driver - 1, at.driver - 4, -1)
     above_driver = None if at.driver is None else at.driver + 1
-    places = [_place_of(promised_by, stack), at.driver if of_command else inner[0], at.user]
+    places = [_place_of(owner, stack), at.driver if of_command else inner[0], at.user]
     places += [at.driver, inner[0], at.layer, inner[1], above_driver, inner[2]]
     places += [*range(at.innermost, len(stack)), *range(at.innermost)]
     return [n for n in dict.fromkeys(places) if n is not None and 0 <= n < len(stack)]
@@ -56,17 +57,15 @@ def _users(stack: Stack) -> set[str]:
 
 
 def _command_is_to_blame(finding: Finding) -> bool:
-    """It is, if it was meant to pay for the edit: the same operation sent it, afterwards."""
+    """It is, if it was meant as the store's flush: the same operation sent it, afterwards."""
     command, edit = finding.command, finding.edit
     if not command or not command.stack:
         return False
     if not edit or not edit.stack:
         return True
-    # A function that promises its flushes sends them for its own edits.
-    promises = set(kind_of(command.stack).flush_owners) & {
-        frame.function for frame in command.stack
-    }
-    if promises - {frame.function for frame in edit.stack}:
+    # A flush owner sends commands only for the stores that were made below it.
+    owners = set(kind_of(command.stack).flush_owners) & {frame.function for frame in command.stack}
+    if owners - {frame.function for frame in edit.stack}:
         return False
     is_kin = bool(_users(command.stack) & _users(edit.stack) - {""})
     return is_kin and command.time_ns >= edit.time_ns
@@ -85,10 +84,10 @@ def culprits(finding: Finding) -> list[Frame]:
     else:
         stack = next(iter(finding.stacks), ())
         at = entries_of(stack)
-        # An unmap that promises nothing leaves the flush to its caller.
-        owing = at.user if finding.verdict and at.leaves_flush_to_user else None
+        # Some unmap functions leave the flush to their caller.
+        caller = at.user if finding.verdict and at.leaves_flush_to_user else None
         own = at.driver if finding.verdict or not finding.edit else None
-        guilty = _frame(stack, _place_of(finding.promised_by, stack), owing, own, at.innermost)
+        guilty = _frame(stack, _place_of(finding.promised_by, stack), caller, own, at.innermost)
     return [frame for frame in dict.fromkeys([guilty, _frame(stack, at.user)]) if frame]
 
 

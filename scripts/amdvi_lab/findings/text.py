@@ -17,10 +17,11 @@ from amdvi_lab.trace import show
 from amdvi_lab.trace.show import LABEL_WIDTH, format_moment
 
 MAX_LINES = 25
-WIDTH, TRAIL_LINES = 106, 4
+WIDTH, RAN_LINES = 106, 4
 # From here up, a number that we know nothing about is printed in hexadecimal.
 LEAST_ADDRESS = 0x1000
-VERDICTS = {
+# What made a pending invalidation due, by the keyword in Finding.verdict
+TRIGGERS = {
     "revoked": "it was still cached when the kernel took the flush for done",
     "table-freed": "the table that it points at was freed",
     "overdue": "the grace period ran out",
@@ -31,7 +32,7 @@ VERDICTS = {
     "table-reused": "the table that was unlinked has been reused",
     "page-freed": "the page that it mapped was freed",
     "iova-freed": "its IOVA was freed",
-    "returned": "the function that promised the flush has returned",
+    "returned": "the function that had to flush it has returned",
 }
 
 
@@ -47,8 +48,8 @@ class Frames:
 Lines = Iterator[str | Frames]
 
 
-def _frames(stack: r.Stack, share: int, promised_by: int | None = None) -> Frames:
-    return Frames(stack, blame.telling_order(stack, promised_by, of_command=False), share)
+def _frames(stack: r.Stack, share: int, owner: int | None = None) -> Frames:
+    return Frames(stack, blame.telling_order(stack, owner, of_command=False), share)
 
 
 def _field(label: str, *lines: str | None) -> Iterator[str]:
@@ -72,8 +73,8 @@ def _cached(finding: r.Finding) -> Lines:
         since = format_moment(finding.cached_ns)
     if finding.cached_by is not None:
         since += f" for device {format_device(finding.cached_by)}"
-    store = f"in the {finding.cache} cache" if finding.cache else "handed out"
-    return _field("cached", finding.cached, f"{store} {since}")
+    where = f"in the {finding.cache} cache" if finding.cache else "handed out"
+    return _field("cached", finding.cached, f"{where} {since}")
 
 
 def _state(finding: r.Finding, full: bool) -> Lines:
@@ -97,7 +98,7 @@ def _harm(finding: r.Finding) -> Lines:
 
 
 def _invalidation(finding: r.Finding) -> Lines:
-    is_stale_entry = finding.verdict in VERDICTS
+    is_stale_entry = finding.verdict in TRIGGERS
     if command := finding.command:
         lines = show.describe(command), finding.why, format_moment(command.time_ns, command.cpu)
         yield from _field("missed by" if is_stale_entry else "command", *lines)
@@ -136,15 +137,15 @@ def _edit(finding: r.Finding) -> Lines:
         yield from _field("stale", f"first seen so {format_moment(finding.stale_ns)}")
     yield from _field("owed", finding.owed)
     yield from _field(
-        "then ran", *textwrap.wrap(", ".join(finding.ran), WIDTH, max_lines=TRAIL_LINES)
+        "then ran", *textwrap.wrap(", ".join(finding.ran), WIDTH, max_lines=RAN_LINES)
     )
 
 
-def _judgement(finding: r.Finding) -> Lines:
-    verdict = VERDICTS.get(finding.verdict or "", finding.verdict)
+def _trigger(finding: r.Finding) -> Lines:
+    trigger = TRIGGERS.get(finding.verdict or "", finding.verdict)
     judged = finding.judged
     yield from _field(
-        "verdict", verdict, format_moment(judged.time_ns, judged.cpu) if judged else None
+        "trigger", trigger, format_moment(judged.time_ns, judged.cpu) if judged else None
     )
     if judged:
         yield _frames(judged.stack, 1)
@@ -175,7 +176,7 @@ def _lines(finding: r.Finding, full: bool) -> Lines:
         yield from (*_edit(finding), *_invalidation(finding), *effects, *_details(finding))
     else:
         yield from (*effects, *_invalidation(finding), *_details(finding), *_edit(finding))
-    yield from _judgement(finding)
+    yield from _trigger(finding)
     if finding.warning or knows_cause or finding.stacks:
         yield f"SUMMARY: {summary_of(finding)}"
 

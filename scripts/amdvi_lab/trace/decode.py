@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from amdvi_lab.guests.stacks import functions_in_turn
-from amdvi_lab.trace import layout
+from amdvi_lab.trace import facts, layout
 from amdvi_lab.trace import records as r
 from amdvi_lab.trace.file import MALFORMED, TraceFile, expect
 from amdvi_lab.trace.index import Index
@@ -158,6 +158,7 @@ class Decoder:
             time, address, count = (expect(int, values[n]) for n in ("time_ns", "address", "count"))
             return r.Use(time, expect(str, values["access"]), address, count)
 
+        values = {name: facts.in_words(name, value) for name, value in expect(dict, values).items()}
         parsers: dict[str, Callable[[Any], Any]] = {
             **dict.fromkeys(FINDING_TEXTS, lambda value: expect(str, value)),
             **dict.fromkeys(FINDING_NUMBERS, lambda value: expect(int, value)),

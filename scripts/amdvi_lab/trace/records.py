@@ -241,9 +241,9 @@ class Use:
 
 @dataclass(frozen=True)
 class Finding(Ranged):
-    """docs/rules.md explains the rules, and docs/checker.md the verdicts.
+    """docs/rules.md explains the rules, and docs/checker.md the triggers.
 
-    What a rule lacks is None.
+    The names of the fields are the keys of the stored format. What a rule lacks is None.
     """
 
     kind = "finding"
@@ -259,19 +259,19 @@ class Finding(Ranged):
     as_cpu: str | None = None
     as_iommu: str | None = None
     note: str | None = None
-    stale_ns: int | None = None  # when it was first seen to be
+    stale_ns: int | None = None  # when the entry became stale, or was first seen to be
     edit: Moment | None = None
-    verdict: str | None = None
-    judged: Moment | None = None
+    verdict: str | None = None  # the trigger that made the flush due,
+    judged: Moment | None = None  # and when it came
     use: Use | None = None
     command: Command | None = None  # the nearest invalidation,
     why: str | None = None  # and why it did not help
     # Whatever else the rule recorded, by name
     details: dict[str, str | int | Moment] | None = field(default=None, hash=False)
     store: str | None = None  # what was written at `edit`
-    owed: str | None = None  # for that store
+    owed: str | None = None  # the invalidation that this store required
     cause: int | None = None  # the same for all findings of one bug
-    promised_by: int | None = None  # the frame of `edit` whose return made it overdue
+    promised_by: int | None = None  # the frame of `edit` that returned without having flushed
     warning: bool = False
     also: tuple[str, ...] = ()  # the titles of those of its cause that were folded into it
     ran: tuple[str, ...] = ()  # the flushing functions entered after `edit`, and their callers

@@ -57,7 +57,7 @@ class Exposure:
     """A window lasts from an edit to the invalidation that drops what it made stale."""
 
     windows: int
-    exact_windows: int  # the rest are of edits that the kernel did not mark
+    exact_windows: int  # of the rest, neither the store nor a marker was seen
     stale_entries: int
     stale_uses: int
     at_least: Spread | None

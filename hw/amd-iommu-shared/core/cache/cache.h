@@ -1,9 +1,18 @@
 /*
  * A bounded cache of naturally aligned address blocks
  *
- * Every cache of the model is one of these. A lookup or a one-page
- * invalidation takes constant time, a larger one takes O(log n) plus what it
- * drops, and only an insertion allocates.
+ * Data: every cache of the model is an AviCache, which maps an AviBlock to an
+ * AviCacheValue. The cache owns its entries, and its watcher owns their notes.
+ *
+ * Invariants:
+ * - A block has at most one entry, but blocks of different sizes may overlap.
+ * - A pointer to an entry is valid until that entry is removed or displaced,
+ *   which any insertion may do.
+ * - A lookup or a one-page invalidation probes a hash table once for each block
+ *   size in use. A larger invalidation takes O(log n) plus what it drops.
+ * - After avi_cache_new(), only an insertion allocates.
+ *
+ * Locks: none. The caller serialises every call, including lookups.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -59,12 +59,6 @@ void *avi_archive_item(AviArchive *archive, void *item, size_t size)
     return item;
 }
 
-char *avi_archive_text(AviArchive *archive, const char *text)
-{
-    return avi_archive_item(archive, g_strdup(text),
-                            text ? strlen(text) + 1 : 0);
-}
-
 static void *archive_pointer(AviArchive *archive, void *number, void *opaque)
 {
     AVI_ARCHIVE(archive, number);
@@ -96,7 +90,8 @@ static void save_entry(const AviCacheEntry *entry, void *archive)
 {
     AviCacheEntry copy = *entry;
 
-    AVI_ARCHIVE_FIELDS(archive, &copy, block, value);
+    AVI_ARCHIVE(archive, copy.block);
+    AVI_ARCHIVE(archive, copy.value);
 }
 
 void avi_archive_cache(AviArchive *archive, AviCache *cache)
@@ -110,7 +105,8 @@ void avi_archive_cache(AviArchive *archive, AviCache *cache)
     while (count--) {
         AviCacheEntry saved;
 
-        AVI_ARCHIVE_FIELDS(archive, &saved, block, value);
+        AVI_ARCHIVE(archive, saved.block);
+        AVI_ARCHIVE(archive, saved.value);
         avi_cache_insert(cache, saved.block, &saved.value);
     }
 }

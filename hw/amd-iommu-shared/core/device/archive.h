@@ -26,23 +26,16 @@ typedef struct AviArchive AviArchive;
 
 bool avi_is_loading(const AviArchive *archive);
 
-/* For what holds no pointer */
+/* A pointer among the bytes must be set anew after loading. */
 void avi_archive_bytes(AviArchive *archive, void *data, size_t size);
 void avi_archive_array(AviArchive *archive, GArray *array);
 #define AVI_ARCHIVE(archive, item) \
     avi_archive_bytes(archive, &(item), sizeof(item))
-/* The fields of a structure from @first to @last, which must be in order */
-#define AVI_ARCHIVE_FIELDS(archive, whole, first, last)                     \
-    avi_archive_bytes(                                                      \
-        archive, (char *)(whole) + offsetof(__typeof__(*(whole)), first),   \
-        (char *)(&(whole)->last + 1) - (char *)&(whole)->first)
 
 /* These return what they are given, or when loading what was saved. */
 uint64_t avi_archive_number(AviArchive *archive, uint64_t number);
 /* @item may be NULL. One that is loaded is to be freed. */
 void *avi_archive_item(AviArchive *archive, void *item, size_t size);
-/* @text may be NULL. The result is always a copy, to be freed. */
-char *avi_archive_text(AviArchive *archive, const char *text);
 
 /* When loading, it gets NULL, and makes the value that it returns. */
 typedef void *AviValueArchiver(AviArchive *archive, void *value, void *opaque);

@@ -1,9 +1,18 @@
 /*
  * The AMD-Vi model, without an emulator
  *
- * The model reaches the world only through AviHost. It takes no lock: the host
- * serialises every call. Nothing that a guest writes, to a register or to
- * memory, makes a call fail an assertion or run without bound.
+ * Data: an AviIommu, which internal.h defines, has the configuration, the
+ * registers and counters (AviState), the caches and the list of observers.
+ * Tables, rings and logs stay in guest RAM.
+ *
+ * Invariants:
+ * - The model reaches RAM, devices and the clock only through AviHost, which
+ *   the host (QEMU, a test or a tool) implements.
+ * - Nothing that a guest writes, to a register or to memory, makes a call fail
+ *   an assertion or run without bound.
+ *
+ * Locks: none. The host serialises every call, except during the callbacks that
+ * AviHost marks as able to call into the core.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -32,7 +41,7 @@ typedef struct AviHost {
     /* How long @device takes over an ATS invalidation, or AVI_NEVER */
     uint64_t (*answer_time)(void *opaque, uint16_t device);
 
-    /* The next five may call into the core, but commands must not nest. */
+    /* The callbacks below may call into the core, but not run a command. */
 
     /* The IOMMU's own interrupt: to @route, or by its MSI if that is NULL. */
     void (*interrupt)(void *opaque, const AviInterrupt *route);
@@ -51,7 +60,10 @@ typedef struct AviHost {
 AviIommu *avi_new(const AviConfig *config, const AviHost *host, void *opaque);
 /* Frees its observers too. */
 void avi_free(AviIommu *iommu);
-/* To the state that firmware leaves, and to the bare one that follows S3 */
+/*
+ * avi_reset() gives the state that firmware leaves. avi_wake() gives the
+ * power-on state, as after S3.
+ */
 void avi_reset(AviIommu *iommu);
 void avi_wake(AviIommu *iommu);
 

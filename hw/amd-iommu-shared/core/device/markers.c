@@ -15,6 +15,11 @@ uint64_t avi_marker_register(const AviIommu *iommu)
            avi_put(AVI_MARKERS_PORT, AVI_MARKER_PORT) | iommu->wanted_markers;
 }
 
+bool avi_wants_markers(const AviIommu *iommu)
+{
+    return iommu->wanted_markers;
+}
+
 bool avi_read_marker(AviIommu *iommu, uint32_t port_value, AviMarker *marker)
 {
     uint64_t where = (uint64_t)port_value * AVI_MARKER_SIZE;

@@ -21,6 +21,8 @@ typedef struct AviMarker {
     uint64_t where;     /* in the guest's memory */
 } AviMarker;
 
+/* Whether any observer has asked for some */
+bool avi_wants_markers(const AviIommu *iommu);
 /* Returns false if @port_value does not lead to a marker that is wanted. */
 bool avi_read_marker(AviIommu *iommu, uint32_t port_value, AviMarker *marker);
 void avi_take_marker(AviIommu *iommu, const AviMarker *marker);

@@ -68,14 +68,20 @@ void avi_ask_for_journal(AviIommu *iommu)
     }
 }
 
+static void free_from(AviAttachment *attachment)
+{
+    if (attachment) {
+        free_from(attachment->next);
+        if (attachment->observer->free) {
+            attachment->observer->free(attachment->opaque);
+        }
+        g_free(attachment);
+    }
+}
+
 void avi_free_observers(AviIommu *iommu)
 {
-    AVI_NOTIFY(iommu, free);
-    while (iommu->observers) {
-        g_autofree AviAttachment *first = iommu->observers;
-
-        iommu->observers = first->next;
-    }
+    free_from(iommu->observers);
     g_free(iommu->journal);
 }
 

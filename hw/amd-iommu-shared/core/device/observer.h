@@ -1,10 +1,10 @@
 /*
- * What the model tells those who watch it
+ * The callbacks through which the tracer and the checker observe the model
  *
- * An observer only looks: the guest sees the same translations, events and
- * counters with it as without. Only the offer of markers gives it away.
+ * The guest sees the same translations, events and counters with an observer as
+ * without. Only AVI_REG_MARKERS differs, after avi_ask_for_markers().
  *
- * Observers hear of each event in the order in which they were attached. Any
+ * Observers are called in the order in which they were attached. Any
  * function may be NULL. Each gets the @opaque that came with the observer.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -38,7 +38,7 @@ typedef struct AviObserver {
     /* After a memory request's walk. @page is NULL if it faulted. */
     void (*translated)(void *opaque, const AviWalk *walk,
                        const AviRequest *request, const AviPage *page);
-    /* After an interrupt's, if the IOMMU is on */
+    /* After an interrupt's walk, if the IOMMU is on */
     void (*interrupt_walked)(void *opaque, const AviWalk *walk, uint32_t data,
                              AviRemap result);
     /* When the access is really made, which may be well after its walk */
@@ -58,7 +58,7 @@ typedef struct AviObserver {
     /* It must not change the cache that @entry is leaving. */
     void (*entry_departs)(void *opaque, AviCacheEntry *entry, AviDeparture how);
 
-    /* Of one that holds state. No command has run since the write. */
+    /* After a write to a register that holds state, before any command runs */
     void (*register_written)(void *opaque, const AviRegisterWrite *write);
     void (*register_read)(void *opaque, uint64_t offset, uint64_t bytes);
 
@@ -78,10 +78,10 @@ typedef struct AviObserver {
     /* Any legal command, even one that fault injection has dropped */
     void (*command_done)(void *opaque, const AviCommand *command);
 
-    /* Of a kind that any observer has asked for */
+    /* For each marker of a kind that any observer has asked for */
     void (*marker)(void *opaque, const AviMarker *marker);
 
-    /* When it next wants its tick, or AVI_NEVER */
+    /* Returns the time at which to call tick(), or AVI_NEVER. */
     uint64_t (*next_tick)(void *opaque);
     void (*tick)(void *opaque);
 
@@ -93,13 +93,13 @@ typedef struct AviObserver {
     /* Saves or loads all that it knows. Loading comes after restarted(). */
     void (*archive)(void *opaque, AviArchive *archive);
 
-    /* The caches have gone, and earlier observers may have. */
+    /* Called in reverse order of attachment, after the caches are freed */
     void (*free)(void *opaque);
 } AviObserver;
 
 /* Call these before the IOMMU's first use. */
 void avi_observe(AviIommu *iommu, const AviObserver *observer, void *opaque);
-/* Offers the guest these too: a bit for each AviMarkerKind. */
+/* Adds @kinds, a bit for each AviMarkerKind, to those offered to the guest. */
 void avi_ask_for_markers(AviIommu *iommu, uint64_t kinds);
 /* Gives the walk that translated() gets a journal, which takes time. */
 void avi_ask_for_journal(AviIommu *iommu);

@@ -1,8 +1,14 @@
 /*
  * AMD-Vi hardware layouts
  *
- * Each field is a mask within one little-endian quadword. The digit in a name
- * such as AVI_DTE1_DOMAIN says which quadword of the structure.
+ * Data: only constants. Each field is a mask for avi_get() and avi_put(),
+ * within one quadword. The digit in a name such as AVI_DTE1_DOMAIN says which
+ * quadword of the structure. MBZ masks have the bits that must be zero.
+ *
+ * Invariants: quadwords are little-endian in guest RAM, and AviHost converts
+ * them. The masks apply to the converted values.
+ *
+ * Locks: none, since nothing here has state.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

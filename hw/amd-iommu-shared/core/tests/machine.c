@@ -5,12 +5,10 @@
  */
 
 #include <string.h>
-#include "../check/dma/books.h"
-#include "../check/rules/rules.h"
 #include "../device/mappings.h"
 #include "machine.h"
 
-/* Also holds the core to what it promises the host. */
+/* Also checks that the core reads as AviReadRam says that it will. */
 static bool in_ram(uint64_t address, unsigned count)
 {
     g_assert(address % sizeof(uint64_t) == 0);
@@ -120,15 +118,6 @@ static void record(void *opaque, const AviRecord *record)
     }
 }
 
-static void record_verdict(void *opaque, const AviRecord *record)
-{
-    Machine *machine = opaque;
-
-    if (machine->verdict) {
-        g_array_append_val(machine->verdict, *record);
-    }
-}
-
 static uint64_t now(void *opaque)
 {
     return ((Machine *)opaque)->now;
@@ -137,47 +126,6 @@ static uint64_t now(void *opaque)
 static uint16_t cpu(void *opaque)
 {
     return 0;
-}
-
-static bool registers(void *opaque, AviRegisters *out)
-{
-    *out = ((Machine *)opaque)->registers;
-    return out->levels || out->is_32_bit;
-}
-
-static bool has_ats_enabled(void *opaque, uint16_t device)
-{
-    return !((Machine *)opaque)->ats_is_off;
-}
-
-static void found(void *opaque, const char *headline, uint16_t blamed_cpu)
-{
-    Machine *machine = opaque;
-
-    machine->findings++;
-    g_strlcpy(machine->headline, headline, sizeof(machine->headline));
-}
-
-static void watch_page(void *opaque, uint64_t page, bool is_watched)
-{
-    Machine *machine = opaque;
-    uint32_t bit = page < RAM_SIZE ? AVI_BIT(page / AVI_PAGE_SIZE) : 0;
-
-    g_assert((machine->pages_to_watch & bit) == (is_watched ? 0 : bit));
-    machine->pages_to_watch ^= bit;
-    machine->watched_pages &= machine->pages_to_watch;
-}
-
-static void start_watching(void *opaque)
-{
-    Machine *machine = opaque;
-
-    machine->watched_pages = machine->pages_to_watch;
-}
-
-static void watch_code(void *opaque, uint64_t address, uint64_t physical)
-{
-    ((Machine *)opaque)->watched_code = address;
 }
 
 static bool check_mapping(void *opaque, uint64_t address, const AviPage *page)
@@ -212,15 +160,7 @@ static const AviHost host = {
     .page_response = page_response,
     .invalidated = invalidated,
 };
-static const AviTracerHost tracer_host = { record, cpu, registers };
-static const AviCheckerHost checker_host = {
-    .has_ats_enabled = has_ats_enabled,
-    .found = found,
-    .record_verdict = record_verdict,
-    .watch_page = watch_page,
-    .start_watching = start_watching,
-    .watch_code = watch_code,
-};
+static const AviTracerHost tracer_host = { record, cpu };
 
 static void build_tables(Machine *machine)
 {
@@ -297,10 +237,6 @@ Machine *machine_new(const AviConfig *config)
 void machine_observe(Machine *machine, const AviTraceOptions *options)
 {
     machine->tracer = avi_attach_tracer(machine->iommu, options, &tracer_host);
-    if (options->check) {
-        machine->checker = avi_attach_checker(machine->tracer, avi_rules,
-                                              &checker_host);
-    }
 }
 
 /* Attaches what the IOMMU had, to a new one. */
@@ -308,29 +244,12 @@ static void renew(Machine *machine)
 {
     AviConfig config = machine->iommu->config;
     AviTraceOptions options = machine->tracer->options;
-    AviProgram *program = g_steal_pointer(&machine->tracer->program);
-    bool has_ledger = machine->checker && machine->checker->ledger;
-    bool has_code = machine->checker && machine->checker->code;
-    const AviSanitizerHost *sanitizer_host =
-        machine->sanitizer ? machine->sanitizer->host : NULL;
 
     avi_free(machine->iommu);
     machine->iommu = avi_new(&config, &host, machine);
     machine_observe(machine, &options);
-    if (program) {
-        avi_describe_guest(machine->tracer, program->description);
-        g_hash_table_unref(program->codes);
-        g_free(program);
-    }
-    if (has_ledger) {
-        avi_follow_stores(machine->checker);
-    }
-    if (has_code) {
-        avi_follow_code(machine->checker);
-    }
-    if (sanitizer_host) {
-        machine->sanitizer = avi_attach_sanitizer(machine->checker,
-                                                  sanitizer_host);
+    if (machine->checks) {
+        machine->attach_checks(machine);
     }
 }
 
@@ -358,28 +277,8 @@ void machine_free(Machine *machine)
 {
     avi_free(machine->iommu);
     g_clear_pointer(&machine->records, g_array_unref);
-    g_clear_pointer(&machine->verdict, g_array_unref);
+    g_clear_pointer(&machine->checks, machine->free_checks);
     g_free(machine);
-}
-
-void machine_store_bytes(Machine *machine, uint64_t address, const void *bytes,
-                         unsigned size)
-{
-    AviStore store = { address, size, .site = machine->registers.ip };
-    size_t touched = avi_store_words(&store) * sizeof(uint64_t);
-
-    memcpy(store.before, word_at(machine, address), touched);
-    memcpy((char *)machine->ram + address, bytes, size);
-    memcpy(store.after, word_at(machine, address), touched);
-    if (machine->watched_pages & AVI_BIT(address / AVI_PAGE_SIZE)) {
-        avi_check_store(machine->checker, &store);
-        machine_end_step(machine);
-    }
-}
-
-void machine_store(Machine *machine, uint64_t address, uint64_t word)
-{
-    machine_store_bytes(machine, address, &word, sizeof(word));
 }
 
 void machine_run_commands(Machine *machine)
@@ -432,38 +331,6 @@ void machine_wait(Machine *machine, uint64_t nanoseconds)
         machine_run_commands(machine);
     }
     machine_end_step(machine);
-}
-
-static char *payloads(Machine *machine, AviRecordKind kind)
-{
-    GString *all = g_string_new(NULL);
-    bool is_wanted = false;
-
-    for (unsigned i = 0; i < machine->verdict->len; i++) {
-        const AviRecord *record =
-            &g_array_index(machine->verdict, AviRecord, i);
-        const char *payload = (const char *)record + AVI_PAYLOAD_OFFSET;
-
-        if (record->kind != AVI_RECORD_PAYLOAD) {
-            is_wanted = record->kind == kind;
-        } else if (is_wanted) {
-            g_string_append_len(all, payload,
-                                strnlen(payload, AVI_PAYLOAD_BYTES));
-        }
-    }
-    return g_string_free(all, false);
-}
-
-char *machine_findings(Machine *machine)
-{
-    return payloads(machine, AVI_RECORD_FINDING);
-}
-
-bool machine_left_unchecked(Machine *machine, const char *words)
-{
-    g_autofree char *text = payloads(machine, AVI_RECORD_RUN);
-
-    return strstr(text, words);
 }
 
 AviOutcome machine_dma(Machine *machine, uint16_t device, uint64_t address,

@@ -7,9 +7,9 @@
 #ifndef TESTS_MACHINE_H
 #define TESTS_MACHINE_H
 
-#include "../check/dma/sanitizer.h"
 #include "../device/inspect.h"
 #include "../device/markers.h"
+#include "../trace/tracer.h"
 
 #define RAM_PAGES       32
 #define RAM_SIZE        (RAM_PAGES * AVI_PAGE_SIZE)
@@ -33,27 +33,22 @@ enum { HOST_DEVICE = 1, GUEST_DEVICE, NESTED_DEVICE };
 #define DATA            PAGE(16)
 #define FIRST_MADE_UP_PAGE  512
 
+typedef struct Checks Checks;
 typedef struct Machine Machine;
 struct Machine {
     AviIommu *iommu;
     AviTracer *tracer;          /* NULL until machine_observe() */
-    AviChecker *checker;        /* and then, unless it was asked for */
-    AviSanitizer *sanitizer;    /* and this is a test's to attach */
+    /* Further observers, for the tests that are outside the model */
+    Checks *checks;
+    void (*attach_checks)(Machine *machine);
+    void (*free_checks)(Checks *checks);
     bool keeps_moving;          /* so each step below ends in machine_move() */
     uint64_t ram[RAM_SIZE / sizeof(uint64_t)];
     uint64_t now;
-    AviRegisters registers;     /* none if it is all zero */
-    bool ats_is_off;
     uint64_t answer_time;       /* of each device, to an ATS invalidation */
     uint16_t foreign_device;    /* behind another IOMMU, unless 0 */
-    uint32_t pages_to_watch;    /* a bit for each */
-    uint32_t watched_pages;
-    uint64_t watched_code;      /* the last that was asked for */
 
     GArray *records;            /* kept only if a test sets this */
-    GArray *verdict;            /* the same for the verdict's */
-    unsigned findings;          /* without repeats */
-    char headline[128];         /* of the last */
 
     /*
      * If set, the pages from FIRST_MADE_UP_PAGE on read as host directories
@@ -69,7 +64,7 @@ struct Machine {
 
 /* With no @config, the full profile */
 Machine *machine_new(const AviConfig *config);
-/* Attaches the tracer, and the checker with all its rules if @options say. */
+/* Attaches the tracer. */
 void machine_observe(Machine *machine, const AviTraceOptions *options);
 /* Saves the IOMMU and its observers, and goes on with new ones from that. */
 void machine_move(Machine *machine);
@@ -82,11 +77,6 @@ static inline uint64_t *word_at(Machine *machine, uint64_t address)
     return &machine->ram[address % RAM_SIZE / sizeof(uint64_t)];
 }
 
-/* As a CPU would, so that a checker which follows stores hears of it */
-void machine_store_bytes(Machine *machine, uint64_t address, const void *bytes,
-                         unsigned size);
-void machine_store(Machine *machine, uint64_t address, uint64_t word);
-
 void machine_run_commands(Machine *machine);
 void machine_write_register(Machine *machine, uint64_t offset, unsigned size,
                             uint64_t value);
@@ -95,10 +85,6 @@ void machine_command(Machine *machine, uint64_t word0, uint64_t word1);
 void machine_mark(Machine *machine, uint64_t word0, uint64_t first,
                   uint64_t last);
 void machine_wait(Machine *machine, uint64_t nanoseconds);
-/* The text of all that the verdict has, warnings too. To be freed. */
-char *machine_findings(Machine *machine);
-/* Whether the verdict has a record of something unchecked with @words in it */
-bool machine_left_unchecked(Machine *machine, const char *words);
 
 /* A DMA, with PASID 1 for the devices that have guest tables */
 AviOutcome machine_dma(Machine *machine, uint16_t device, uint64_t address,

@@ -76,7 +76,7 @@ static void test_foreign_archive_is_refused(void)
     g_autofree uint8_t *data = NULL;
     size_t size;
 
-    machine_observe(machine, &(AviTraceOptions) { .check = true });
+    machine_observe(machine, &(AviTraceOptions) { .record_guest = true });
     data = g_bytes_unref_to_data(avi_save_observers(machine->iommu, "ours"),
                                  &size);
     g_assert_false(avi_load_observers(machine->iommu, "other", data, size));

@@ -1,5 +1,5 @@
 /*
- * Stacks, filters, and what users write to ask for them
+ * Filters and injections, and what users write to ask for them
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -7,57 +7,6 @@
 #include <string.h>
 #include "../trace/filter.h"
 #include "machine.h"
-
-#define TEXT(offset) (UINT64_C(0xffffffff81000000) + (offset))
-
-static const AviRecord *last_of(const Machine *machine, AviRecordKind kind)
-{
-    for (unsigned i = machine->records->len; i--;) {
-        const AviRecord *record =
-            &g_array_index(machine->records, AviRecord, i);
-
-        if (record->kind == kind) {
-            return record;
-        }
-    }
-    return NULL;
-}
-
-/* The guest tables put DATA at address 0. Returns the depth of a new stack. */
-static unsigned queue_from(Machine *machine, uint64_t bp)
-{
-    const AviRecord *stack;
-
-    g_array_set_size(machine->records, 0);
-    machine->registers = (AviRegisters) { TEXT(0), bp, GUEST_TABLE(4), 4 };
-    machine_command(machine, avi_put(AVI_CMD0_OPCODE, AVI_COMPLETION_WAIT), 0);
-    stack = last_of(machine, AVI_RECORD_STACK);
-    if (!stack) {
-        return 0;
-    }
-    g_assert_cmphex(last_of(machine, AVI_RECORD_COMMAND)->words[3] >> 32, ==,
-                    stack->other.number);
-    return stack->other.payload_size / sizeof(uint64_t);
-}
-
-static void test_stacks(void)
-{
-    const uint64_t frames[] = { 16, TEXT(9), 32, TEXT(19), 0, 0x401000, 48,
-                                TEXT(29) };
-    g_autoptr(Machine) machine = NULL;
-
-    machine = machine_new(NULL);
-    machine_observe(machine, &(AviTraceOptions) { .record_guest = true });
-    machine->records = g_array_new(false, false, sizeof(AviRecord));
-    memcpy(word_at(machine, DATA), frames, sizeof(frames));
-
-    /* It ends at user space, and is recorded once. */
-    g_assert_cmpuint(queue_from(machine, 0), ==, 3);
-    g_assert_cmpuint(queue_from(machine, 0), ==, 0);
-    /* A loop, and an address that is not mapped */
-    g_assert_cmpuint(queue_from(machine, 48), ==, 64);
-    g_assert_cmpuint(queue_from(machine, PAGE(1)), ==, 1);
-}
 
 static void test_filters(void)
 {
@@ -130,7 +79,6 @@ static void test_injection_syntax(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add_func("/trace/stacks", test_stacks);
     g_test_add_func("/trace/filters", test_filters);
     g_test_add_func("/trace/injection-syntax", test_injection_syntax);
     return g_test_run();

@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
-#include "unwind.h"
+#include "tracer.h"
 
 static void translated(void *opaque, const AviWalk *walk,
                        const AviRequest *request, const AviPage *page)
@@ -97,7 +97,7 @@ static void commands_queued(void *opaque, uint64_t old_tail)
 {
     AviTracer *tracer = opaque;
     const AviRing *ring = &tracer->iommu->state.commands;
-    AviCaller caller = avi_current_caller(tracer);
+    AviCaller caller = avi_current_caller(tracer, false);
 
     for (uint64_t offset = old_tail; avi_ring_wrap(ring, offset ^ ring->tail);
          offset += AVI_RING_ENTRY_SIZE) {
@@ -222,17 +222,12 @@ static void archive_tracer(void *opaque, AviArchive *archive)
     if (!avi_is_loading(archive)) {
         avi_record_counters(tracer);
     }
-    AVI_ARCHIVE_FIELDS(archive, tracer, last_command, last_marker_caller);
-    if (tracer->options.record_guest) {
-        avi_archive_stacks(tracer, archive);
+    if (tracer->callers) {
         for (uint64_t offset = ring->head;
              avi_ring_wrap(ring, offset ^ ring->tail);
              offset += AVI_RING_ENTRY_SIZE) {
             AVI_ARCHIVE(archive, *caller_of_slot(tracer, offset));
         }
-    }
-    if (tracer->program) {
-        AVI_ARCHIVE_FIELDS(archive, tracer->program, is_absent, slide);
     }
 }
 
@@ -240,10 +235,6 @@ static void free_tracer(void *opaque)
 {
     AviTracer *tracer = opaque;
 
-    g_clear_pointer(&tracer->stacks, g_hash_table_unref);
-    g_clear_pointer(&tracer->older_stacks, g_hash_table_unref);
-    g_clear_pointer(&tracer->kept_stacks, g_hash_table_unref);
-    avi_forget_guest(tracer);
     g_free(tracer->callers);
     g_free(tracer);
 }
@@ -273,9 +264,6 @@ AviTracer *avi_attach_tracer(AviIommu *iommu, const AviTraceOptions *options,
     if (options->record_guest) {
         tracer->observer.commands_queued = commands_queued;
         tracer->callers = g_new0(AviCaller, AVI_RING_MAX_ENTRIES);
-        tracer->stacks = avi_new_stack_table();
-        tracer->older_stacks = avi_new_stack_table();
-        tracer->kept_stacks = avi_new_stack_table();
         avi_ask_for_markers(iommu, AVI_BITS(last, AVI_MARK_TEXT));
     }
     avi_observe(iommu, &tracer->observer, tracer);

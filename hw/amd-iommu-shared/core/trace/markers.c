@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
-#include "internal.h"
+#include "tracer.h"
 
 static bool read_tail(AviIommu *iommu, const AviMarker *marker, uint64_t *words,
                       unsigned count)
@@ -68,18 +68,14 @@ static uint16_t unnamed(AviMarkerKind kind)
 void avi_record_marker(void *opaque, const AviMarker *marker)
 {
     AviTracer *tracer = opaque;
-    AviCaller caller = { 0 };
+    AviCaller caller;
     AviRecord record;
 
     if (marker->kind == AVI_MARK_TEXT) {
         take_text(tracer, marker);
         return;
     }
-    if (avi_marker_concerns_caches(marker)) {
-        caller = avi_current_caller(tracer);
-    } else {
-        caller.stack = avi_stack_of_mapper(tracer);
-    }
+    caller = avi_current_caller(tracer, !avi_marker_concerns_caches(marker));
     tracer->last_marker_caller = caller;
 
     record = avi_record(tracer, AVI_RECORD_MARKER, &marker->source);

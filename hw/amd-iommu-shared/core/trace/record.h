@@ -31,7 +31,7 @@ typedef enum AviRecordKind {
     /* These four belong to the record before them. */
     AVI_RECORD_STEP,        /* an entry that a translation read */
     AVI_RECORD_NESTED_LOOKUP,
-    AVI_RECORD_WINDOW,      /* what the checker saw of a command's victims */
+    AVI_RECORD_WINDOW,      /* what a command dropped, and how stale */
     AVI_RECORD_PAYLOAD,
 
     AVI_RECORD_MARKER,
@@ -152,17 +152,18 @@ typedef struct AviRecord {
 /* A hundred times the delay of Linux's lazy mode */
 #define AVI_DEFAULT_GRACE_NS        UINT64_C(1000000000)
 
-/* What is watched. A file's header says so too. */
+/* What is recorded */
 typedef struct AviTraceOptions {
     bool record_guest;  /* callers, and the guest's markers */
     bool ignore_maps;   /* among those markers */
     bool record_translations;
     bool record_registers;
+    const char *name;   /* of one IOMMU among several; a plain word */
+
+    /* Only for the file's header, which says how the run was checked */
     bool check;
     bool check_dma;
-    uint64_t grace_ns;  /* for a flush that no event makes due */
-    bool expects_takeover;  /* by another driver: see check/grace.c */
-    const char *name;       /* of one IOMMU among several; a plain word */
+    uint64_t grace_ns;
 } AviTraceOptions;
 
 /* Everything that precedes the first record in a file */

@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
-#include "internal.h"
+#include "tracer.h"
 
 AviRecord avi_record(AviTracer *tracer, AviRecordKind kind,
                      const AviSource *source)
@@ -46,4 +46,15 @@ void avi_emit_payload(AviTracer *tracer, AviRecord *record, const void *data,
     avi_emit_growing(tracer);
     avi_send_with_payload(tracer->host->record, tracer->iommu->opaque, record,
                           data, size);
+}
+
+AviCaller avi_current_caller(AviTracer *tracer, bool with_user_frames)
+{
+    AviCaller caller = { .cpu = tracer->host->cpu(tracer->iommu->opaque) };
+
+    if (tracer->record_stack) {
+        caller.stack = tracer->record_stack(tracer->stack_opaque,
+                                            with_user_frames);
+    }
+    return caller;
 }

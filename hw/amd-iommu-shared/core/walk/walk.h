@@ -1,5 +1,17 @@
 /*
- * One request on its way through the tables
+ * Walking the device, page and interrupt tables for one request
+ *
+ * Data: an AviWalk lasts for one request, and has a copy of its device table
+ * entry (DTE). The AviWalker gives it the IOMMU's registers, caches and RAM.
+ *
+ * Invariants:
+ * - A walk changes only caches, counters, and accessed and dirty bits. A dry
+ *   run changes none of them, and uses no cached translation or directory.
+ * - A walk that fails fills in its AviFault. Logging that is up to the caller.
+ *
+ * Locks: none. The host serialises walks, but CPUs write to the tables
+ * meanwhile. So accessed and dirty bits are set by compare-and-swap, and a wide
+ * entry is read until two reads agree. Both retry a bounded number of times.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,7 +26,7 @@
 
 #define AVI_ALL_RIGHTS  (AVI_READ | AVI_WRITE | AVI_USER | AVI_EXECUTE)
 
-/* Catches the entry that a cache would have got from a dry run. */
+/* Receives the entry that a dry run would have added to @cache. */
 typedef struct AviCatch {
     AviCacheId cache;
     AviBlock block;     /* set the tag, and for a directory the size */
@@ -57,7 +69,7 @@ typedef struct AviEntry {
     unsigned level;
 } AviEntry;
 
-/* How far one look at an entry got */
+/* The result of visiting one table entry */
 typedef enum AviProgress {
     AVI_DESCENDED,
     AVI_ARRIVED,
