@@ -20,12 +20,8 @@
 /* Between commands that may each have to update a shadow */
 #define SHADOW_PAUSE_NS     (100 * SCALE_US)
 
-/*
- * Some microseconds pass between tries. So two threads take turns in bursts,
- * and the core's data does not move between their caches for every page.
- */
-#define LOCK_TRIES          8
-#define PAUSES_BETWEEN      512
+/* Before a thread sleeps for the lock; they take some 100 microseconds. */
+#define LOCK_TRIES          2048
 
 void avi_lock_eagerly(void *mutex)
 {
@@ -33,9 +29,8 @@ void avi_lock_eagerly(void *mutex)
         if (!qemu_mutex_trylock(mutex)) {
             return;
         }
-        for (unsigned j = 0; j < PAUSES_BETWEEN; j++) {
-            cpu_relax();
-        }
+        cpu_relax();
+        cpu_relax();
     }
     qemu_mutex_lock(mutex);
 }

@@ -87,13 +87,18 @@ AviDecoded avi_decode(AviTableId table, uint64_t entry)
     }
 }
 
-AviDecoded avi_read_decoded(AviIommu *iommu, AviTableId table, unsigned index)
+uint64_t avi_read_table_entry(AviIommu *iommu, AviTableId table, unsigned index)
 {
     uint64_t entry = 0;
 
     iommu->host->read(iommu->opaque, avi_entry_address(table.address, index),
                       &entry, 1);
-    return avi_decode(table, entry);
+    return entry;
+}
+
+AviDecoded avi_read_decoded(AviIommu *iommu, AviTableId table, unsigned index)
+{
+    return avi_decode(table, avi_read_table_entry(iommu, table, index));
 }
 
 AviTableId avi_translation_root(const AviIommu *iommu, const uint64_t *dte)

@@ -47,6 +47,8 @@ static inline bool avi_leads_to_same(const AviDecoded *a, const AviDecoded *b)
 
 /* An entry that would fault is never cached, so it decodes as not present. */
 AviDecoded avi_decode(AviTableId table, uint64_t entry);
+uint64_t avi_read_table_entry(AviIommu *iommu, AviTableId table,
+                              unsigned index);
 AviDecoded avi_read_decoded(AviIommu *iommu, AviTableId table, unsigned index);
 
 /* What a device table entry points at, except nested guest tables */

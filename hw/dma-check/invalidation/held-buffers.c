@@ -29,7 +29,12 @@ typedef struct Buffer {
 typedef struct Held {
     AviChecker *checker;
     GHashTable *buffers;    /* NULL until there is one */
+    AviSpare *spares;
     uint64_t batch;         /* counts writes of the command tail */
+
+    /* The newest, while it is held and until the next batch; or NULL */
+    const Buffer *newest;
+    AviStep newest_leaf;    /* the entry that maps it */
 } Held;
 
 static guint hash_buffer(gconstpointer buffer)
@@ -46,20 +51,74 @@ static gboolean is_same_buffer(gconstpointer one, gconstpointer other)
 
 static void free_held(void *opaque)
 {
-    g_clear_pointer(&((Held *)opaque)->buffers, g_hash_table_unref);
+    Held *all = opaque;
+
+    g_clear_pointer(&all->buffers, g_hash_table_unref);
+    avi_free_spares(&all->spares);
+}
+
+/*
+ * A transfer comes as one buffer for each page. If @buffer's entry lies next to
+ * the newest one's, in a host table, then reading that entry saves a walk.
+ */
+static bool follows_newest(Held *all, Buffer *buffer)
+{
+    const AviRequest *request = &buffer->request;
+    const Buffer *newest = all->newest;
+    AviStep *leaf = &all->newest_leaf;
+    AviTableId table = { leaf->address, .kind = AVI_TABLE_HOST, .level = 1 };
+    AviDecoded next;
+
+    if (!newest || newest->is_ignored || leaf->level != 1 ||
+        request->device != newest->request.device ||
+        request->pasid != newest->request.pasid ||
+        request->write != newest->request.write ||
+        request->address !=
+        (newest->request.address | avi_offset_mask(AVI_PAGE_SHIFT)) + 1 ||
+        !(request->address & avi_offset_mask(avi_level_shift(2)))) {
+        return false;
+    }
+    next = avi_read_decoded(all->checker->iommu, table, 1);
+    if (!next.shift ||
+        !(next.rights & (request->write ? AVI_WRITE : AVI_READ))) {
+        return false;
+    }
+    leaf->address += sizeof(leaf->entry);
+    buffer->domain = newest->domain;
+    buffer->target = next.page |
+                     (request->address & avi_offset_mask(next.shift));
+    return true;
+}
+
+static void find_target(Held *all, Buffer *buffer)
+{
+    AviChecker *checker = all->checker;
+    AviWalkResult present;
+    AviWalk walk;
+
+    avi_peek_dte(checker->iommu, buffer->request.device, &walk);
+    buffer->domain = walk.source.domain;
+    buffer->target = avi_walk_anew(checker->tracker, &buffer->request,
+                                   &present);
+    /* A copy is held even if nothing maps it, and so nothing revokes it. */
+    buffer->is_ignored = buffer->target == AVI_UNKNOWN;
+    all->newest_leaf = present.step;
+    /* With these, a page's host entry does not say where a request goes. */
+    if ((walk.dte[0] & AVI_DTE0_GV) ||
+        (checker->iommu->state.exclusion_base & AVI_EXCLUSION_ENABLE)) {
+        all->newest_leaf.level = 0;
+    }
 }
 
 static void buffer_held(void *opaque, const AviRequest *request,
                         uint64_t length, const void *pointer)
 {
     Held *all = opaque;
-    AviChecker *checker = all->checker;
     Buffer fresh = {
-        pointer, *request, .last = request->address + length - 1, .holds = 1
+        pointer, *request, .last = request->address + length - 1,
+        .since = avi_now(all->checker->iommu), .holds = 1
     };
-    AviWalkResult present;
     Buffer *held;
-    AviWalk walk;
 
     all->buffers = all->buffers ?:
                    g_hash_table_new_full(hash_buffer, is_same_buffer, g_free,
@@ -70,15 +129,15 @@ static void buffer_held(void *opaque, const AviRequest *request,
         held->is_ignored |= held->request.address != request->address ||
                             held->last != fresh.last;
     } else if (g_hash_table_size(all->buffers) == MAX_BUFFERS) {
-        avi_note_unchecked(checker, "buffers held by devices, beyond 16,384");
+        avi_note_unchecked(all->checker,
+                           "buffers held by devices, beyond 16,384");
     } else {
-        avi_peek_dte(checker->iommu, request->device, &walk);
-        fresh.domain = walk.source.domain;
-        fresh.since = avi_now(checker->iommu);
-        fresh.target = avi_walk_anew(checker->tracker, request, &present);
-        /* A copy is held even if nothing maps it, and so nothing revokes it. */
-        fresh.is_ignored = fresh.target == AVI_UNKNOWN;
-        g_hash_table_add(all->buffers, g_memdup2(&fresh, sizeof(fresh)));
+        if (!follows_newest(all, &fresh)) {
+            find_target(all, &fresh);
+        }
+        all->newest = held = avi_take_spare(&all->spares, sizeof(*held));
+        *held = fresh;
+        g_hash_table_add(all->buffers, held);
     }
 }
 
@@ -90,7 +149,9 @@ static void buffer_released(void *opaque, uint16_t device, const void *pointer)
                                   NULL;
 
     if (held && !--held->holds) {
-        g_hash_table_remove(all->buffers, &key);
+        g_hash_table_steal(all->buffers, &key);
+        avi_keep_spare(&all->spares, held);
+        all->newest = all->newest == held ? NULL : all->newest;
     }
 }
 
@@ -139,7 +200,10 @@ static bool is_named(const Buffer *buffer, const AviRecord *command)
 
 static void commands_queued(void *opaque, uint64_t old_tail)
 {
-    ((Held *)opaque)->batch++;
+    Held *all = opaque;
+
+    all->batch++;
+    all->newest = NULL;
 }
 
 /* A wide invalidation alone is no fault: the tables must have changed too. */

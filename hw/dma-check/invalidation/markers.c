@@ -11,15 +11,27 @@ typedef struct Visit {
     AviTracker *tracker;
     const AviMarker *marker;
     AviMoment moment;
+    bool has_caller;
     uint64_t run_time;
     uint64_t first;
     uint64_t last;
     AviCacheVisitor *of_entry;
 } Visit;
 
+/* Few markers need their stack, and unwinding takes time. */
+static AviCaller caller_of(Visit *visit)
+{
+    if (!visit->has_caller) {
+        visit->has_caller = true;
+        visit->moment.caller = avi_current_caller(visit->tracker->guest->tracer,
+                                                  false);
+    }
+    return visit->moment.caller;
+}
+
 static void announce(const AviCacheEntry *entry, void *opaque)
 {
-    const Visit *visit = opaque;
+    Visit *visit = opaque;
     AviTracker *tracker = visit->tracker;
     const AviPending *pending = avi_own_pending(tracker, entry);
     AviEntryNotes *notes = entry->notes;
@@ -28,23 +40,26 @@ static void announce(const AviCacheEntry *entry, void *opaque)
     if (!pending || !pending->stale) {
         notes->is_announced = true;
         notes->announced = visit->moment;
+        /* A finding blames the marker only if it has no store to blame. */
+        if (avi_stores_are_unseen(tracker, entry)) {
+            notes->announced.caller = caller_of(visit);
+        }
         notes->announced_run_time = visit->run_time;
         notes->valid_at_command = tracker->state.history_length;
     }
 }
 
-static void make_revoked(const Visit *visit, AviPending *pending)
+static void make_revoked(Visit *visit, AviPending *pending)
 {
     if (pending->cache != AVI_CACHE_ATS ||
         avi_has_ats_on(visit->tracker, pending->source.device)) {
-        avi_make_due(visit->tracker, pending, AVI_REVOKED,
-                     visit->moment.caller);
+        avi_make_due(visit->tracker, pending, AVI_REVOKED, caller_of(visit));
     }
 }
 
 static void revoke_entry(const AviCacheEntry *entry, void *opaque)
 {
-    const Visit *visit = opaque;
+    Visit *visit = opaque;
     AviPending *pending = avi_check_entry(visit->tracker, entry, visit->first,
                                           visit->last);
 
@@ -58,7 +73,7 @@ static void revoke_entry(const AviCacheEntry *entry, void *opaque)
 /* One that reaches beyond the range may be for another change. */
 static void revoke_pending(const AviCacheEntry *entry, void *opaque)
 {
-    const Visit *visit = opaque;
+    Visit *visit = opaque;
     AviPending *pending = avi_pending_of(entry);
 
     if (pending->change == AVI_ENTRY_CHANGED &&
@@ -115,7 +130,7 @@ static void visit_range(Visit *visit)
 /* The table is gone, so an entry for it is stale even if a walk gives it. */
 static void free_table(const AviCacheEntry *entry, void *opaque)
 {
-    const Visit *visit = opaque;
+    Visit *visit = opaque;
     AviTracker *tracker = visit->tracker;
     AviWalkResult present;
     AviFault fault;
@@ -128,7 +143,7 @@ static void free_table(const AviCacheEntry *entry, void *opaque)
           (user.dte[0] & AVI_DTE0_MODE))) {
         avi_verify(tracker, entry, &user, entry->block.address, &present);
         avi_make_due(tracker, avi_note_stale(tracker, entry, &present),
-                     AVI_TABLE_FREED, visit->moment.caller);
+                     AVI_TABLE_FREED, caller_of(visit));
     }
 }
 
@@ -138,9 +153,8 @@ void avi_check_marker(void *opaque, const AviMarker *marker)
     AviCache *const *caches = tracker->iommu->caches.of;
     AviMarkerKind kind = marker->kind;
     Visit visit = {
-        tracker, marker,
-        { avi_now(tracker->iommu), tracker->guest->tracer->last_marker_caller },
-        avi_run_time(tracker->checker), marker->first, marker->last,
+        tracker, marker, { avi_now(tracker->iommu), { .cpu = AVI_NO_CPU } },
+        false, avi_run_time(tracker->checker), marker->first, marker->last,
         kind == AVI_MARK_EDIT || kind == AVI_MARK_EDIT_DEVICE ? announce :
                                                                 revoke_entry
     };
@@ -153,7 +167,7 @@ void avi_check_marker(void *opaque, const AviMarker *marker)
         avi_cache_foreach(caches[AVI_CACHE_DIRECTORY], free_table, &visit);
         avi_cache_foreach(caches[AVI_CACHE_GCR3], free_table, &visit);
         avi_make_table_due(tracker, marker->first, AVI_TABLE_FREED,
-                           visit.moment.caller);
+                           caller_of(&visit));
         return;
     }
 

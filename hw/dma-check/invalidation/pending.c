@@ -91,8 +91,10 @@ static AviSource source_of(unsigned cache, AviBlock block)
 AviPending *avi_add_pending(AviTracker *tracker, const AviPending *template,
                             AviBlock block, const AviCacheValue *held)
 {
-    AviPending *pending = g_memdup2(template, sizeof(*template));
+    AviPending *pending = avi_take_spare(&tracker->spare_pending,
+                                         sizeof(*pending));
 
+    *pending = *template;
     pending->source = source_of(pending->cache, block);
     pending->first_command = tracker->state.history_length;
     avi_insert_pending(tracker, pending, block, held);
@@ -128,7 +130,7 @@ void avi_free_pending(AviTracker *tracker, AviPending *pending)
     avi_release_root(&tracker->tables, pending->table);
     tracker->state.remapped_directories -= pending->is_remapped;
     g_free(pending->stale);
-    g_free(pending);
+    avi_keep_spare(&tracker->spare_pending, pending);
 }
 
 /* Its cache's watcher then frees it. */

@@ -13,9 +13,11 @@
 void avi_take_notes(AviTracker *tracker, const AviWalk *walk, unsigned cache,
                     AviCacheEntry *entry)
 {
-    AviEntryNotes *notes = entry->notes = g_new(AviEntryNotes, 1);
+    AviEntryNotes *notes = avi_take_spare(&tracker->spare_notes,
+                                          sizeof(*notes));
     uint64_t now = avi_now(tracker->iommu);
 
+    entry->notes = notes;
     *notes = (AviEntryNotes) {
         cache, { AVI_NO_PASID }, .is_restored = !walk, .cached_at = now,
         .valid_at = now, .valid_at_command = tracker->state.history_length,

@@ -282,12 +282,17 @@ typedef struct Climb {
 } Climb;
 
 /* A device may have rewritten the entry, and its stores are not seen. */
-static bool still_holds(const AviTables *tables, const AviLink *link)
+static bool still_holds(const AviTables *tables, AviLink *link)
 {
-    AviDecoded entry = avi_read_decoded(tables->checker->iommu,
-                                        link->parent->id, link->index);
+    AviTableId parent = link->parent->id;
+    uint64_t entry = avi_read_table_entry(tables->checker->iommu, parent,
+                                          link->index);
 
-    return avi_is_same_table(link->child->id, entry.table);
+    if (entry != link->known_entry &&
+        avi_is_same_table(link->child->id, avi_decode(parent, entry).table)) {
+        link->known_entry = entry;
+    }
+    return entry && entry == link->known_entry;
 }
 
 /* The top tables of the largest modes have entries that no request selects. */
@@ -309,14 +314,16 @@ static bool is_in_upper_half(const AviLink *link, unsigned index)
 }
 
 static void climb_from(Climb *climb, const AviTable *table, unsigned index,
-                       AviPlace place)
+                       uint64_t address, uint32_t pasid)
 {
+    AviPlace place = avi_place_of_entry((AviPlace) { NULL, address, pasid },
+                                        table->id, index);
+
     if (!can_be_selected(table->id, index)) {
         return;
     }
-    place = avi_place_of_entry(place, table->id, index);
     for (unsigned i = 0; i < table->parents->len; i++) {
-        const AviLink *link = table->parents->pdata[i];
+        AviLink *link = table->parents->pdata[i];
 
         if (++climb->steps > MAX_STEPS_UP) {
             return;
@@ -326,7 +333,8 @@ static void climb_from(Climb *climb, const AviTable *table, unsigned index,
             climb->visit(place, climb->opaque);
         } else if (!is_in_upper_half(link, index) &&
                    still_holds(climb->tables, link)) {
-            climb_from(climb, link->parent, link->index, place);
+            climb_from(climb, link->parent, link->index, place.address,
+                       place.pasid);
         }
     }
 }
@@ -336,7 +344,7 @@ void avi_foreach_place(AviTables *tables, const AviTable *table, unsigned index,
 {
     Climb climb = { tables, visit, opaque };
 
-    climb_from(&climb, table, index, (AviPlace) { 0 });
+    climb_from(&climb, table, index, 0, 0);
     if (climb.steps > MAX_STEPS_UP) {
         avi_note_unchecked(tables->checker, "a store to a table with more than "
                            "1,024 links above it");

@@ -34,7 +34,9 @@ static void entry_departs(void *opaque, AviCacheEntry *entry, AviDeparture how)
             pending->stale->is_evicted = true;
         }
     }
-    g_free(notes);
+    if (notes) {
+        avi_keep_spare(&tracker->spare_notes, notes);
+    }
 }
 
 /* Before the commands run, or they would seem to have come in time. */
@@ -166,6 +168,8 @@ static void free_tracker(void *opaque)
     g_array_unref(tracker->iova_domains);
     g_array_unref(tracker->uncompleted);
     g_clear_pointer(&tracker->call_log, g_array_unref);
+    avi_free_spares(&tracker->spare_notes);
+    avi_free_spares(&tracker->spare_pending);
     g_free(tracker);
 }
 

@@ -30,6 +30,7 @@
 #define DMA_CHECK_INVALIDATION_TRACKER_H
 
 #include "invalidation.h"
+#include "spares.h"
 #include "tables.h"
 
 #define AVI_HISTORY_LENGTH  65536
@@ -212,6 +213,7 @@ typedef struct AviTracker {
     GArray *history;            /* a ring of invalidations and waits */
     GArray *call_log;           /* a ring of calls of flushing functions */
     GArray *iova_domains;
+    AviSpare *spare_notes, *spare_pending;
 
     AviTables tables;
     AviLink *device_table;      /* NULL while the IOMMU is off */

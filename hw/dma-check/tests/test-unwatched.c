@@ -309,6 +309,34 @@ static void test_held_buffers(void)
     g_assert_nonnull(strstr(machine->checks->headline, "holds it"));
 }
 
+/* The entry for the third of four pages changes, before or after its hold. */
+static void test_held_pages_of_one_transfer(void)
+{
+    static const struct { uint64_t before, after; bool is_revoked; } cases[] = {
+        { PAGE(3) | HOST_BITS, PAGE(3) | HOST_BITS, false },
+        { PAGE(9) | HOST_BITS, PAGE(9) | HOST_BITS, false },
+        { PAGE(3) | HOST_BITS, PAGE(9) | HOST_BITS, true },
+        { PAGE(3) | HOST_BITS, 0, true },
+        { 0, 0, false },
+        { PAGE(3) | AVI_ENTRY_PRESENT | AVI_HOST_IW, 0, false },
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(Machine) machine = checked_machine(64);
+        AviRequest read = { .pasid = AVI_NO_PASID, .device = HOST_DEVICE };
+
+        word_at(machine, HOST_TABLE(1))[3] = cases[i].before;
+        for (unsigned page = 1; page <= 4; page++) {
+            read.address = PAGE(page);
+            avi_hold_buffer(machine->iommu, &read, PAGE(1),
+                            word_at(machine, PAGE(page)));
+        }
+        word_at(machine, HOST_TABLE(1))[3] = cases[i].after;
+        flush(machine, HOST_DEVICE, ALL_PAGES);
+        g_assert_cmpuint(machine->checks->findings, ==, cases[i].is_revoked);
+    }
+}
+
 static void test_use_is_not_forgotten_at_a_reset(void)
 {
     g_autoptr(Machine) machine = checked_machine(64);
@@ -377,6 +405,7 @@ int main(int argc, char **argv)
     g_test_add_func("/unwatched/shared", test_shared_entries);
     g_test_add_func("/unwatched/freed-table", test_freed_table);
     g_test_add_func("/unwatched/held-buffers", test_held_buffers);
+    g_test_add_func("/unwatched/held-pages", test_held_pages_of_one_transfer);
     g_test_add_func("/unwatched/reset", test_use_is_not_forgotten_at_a_reset);
     g_test_add_func("/unwatched/bound", test_kinds_of_finding_are_bounded);
     g_test_add_func("/unwatched/sweeps", test_sweeps_reach_every_entry_in_turn);

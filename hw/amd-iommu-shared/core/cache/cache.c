@@ -456,15 +456,18 @@ void avi_cache_foreach_overlapping(const AviCache *cache, uint64_t tag,
                                    uint64_t first, uint64_t last,
                                    AviCacheVisitor *visit, void *opaque)
 {
+    uint64_t shifts = cache->shifts_in_use;
+    /* If no entry can start after @first, hashing finds them all. */
+    bool is_small = (first ^ last) < (shifts & -shifts);
     AviCacheEntry *entry, *next;
 
-    for (uint64_t left = cache->shifts_in_use; left; left &= left - 1) {
+    for (uint64_t left = shifts; left; left &= left - 1) {
         entry = find_holding(cache, tag, first, left & -left);
-        if (entry && entry->block.address < first) {
+        if (entry && (is_small || entry->block.address < first)) {
             visit(entry, opaque);
         }
     }
-    for (entry = first_from(cache, tag, first);
+    for (entry = is_small ? NULL : first_from(cache, tag, first);
          entry && entry->block.tag == tag && entry->block.address <= last;
          entry = next) {
         next = avi_cache_next(entry);

@@ -68,16 +68,12 @@ static uint16_t unnamed(AviMarkerKind kind)
 void avi_record_marker(void *opaque, const AviMarker *marker)
 {
     AviTracer *tracer = opaque;
-    AviCaller caller;
     AviRecord record;
 
     if (marker->kind == AVI_MARK_TEXT) {
         take_text(tracer, marker);
         return;
     }
-    caller = avi_current_caller(tracer, !avi_marker_concerns_caches(marker));
-    tracer->last_marker_caller = caller;
-
     record = avi_record(tracer, AVI_RECORD_MARKER, &marker->source);
     record.code = marker->kind;
     record.flags = unnamed(marker->kind) |
@@ -85,7 +81,10 @@ void avi_record_marker(void *opaque, const AviMarker *marker)
     record.address = marker->first;
     record.marker.last = marker->last;
     record.marker.target = marker->target;
-    record.marker.stack = caller.stack;
+    if (!tracer->options.ignore_maps || marker->kind > AVI_MARK_REVOKE) {
+        record.marker.stack = avi_current_caller(
+            tracer, !avi_marker_concerns_caches(marker)).stack;
+    }
     avi_emit(tracer, &record);
 
     if (marker->more) {

@@ -155,7 +155,7 @@ typedef struct AviRecord {
 /* What is recorded */
 typedef struct AviTraceOptions {
     bool record_guest;  /* callers, and the guest's markers */
-    bool ignore_maps;   /* among those markers */
+    bool ignore_maps;   /* among those markers, all that have a range */
     bool record_translations;
     bool record_registers;
     const char *name;   /* of one IOMMU among several; a plain word */

@@ -47,7 +47,6 @@ typedef struct AviTracer {
 
     /* So that a later observer of the same event agrees with its record */
     AviRecord last_command;
-    AviCaller last_marker_caller;
 
     /* A map or unmap that may yet grow, emitted before the next record */
     AviRecord growing;

@@ -153,7 +153,8 @@ bool avi_has_returned(AviGuest *guest, AviReturnSlot slot)
     uint64_t now;
 
     return slot.address &&
-           avi_peek_physical(guest->iommu, slot.address, 8, &now) &&
+           guest->iommu->host->read(guest->iommu->opaque, slot.address, &now,
+                                    1) &&
            now != slot.value &&
            avi_restore_physical_return(guest, slot.address, &now) &&
            now != slot.value;
