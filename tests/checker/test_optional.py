@@ -15,5 +15,5 @@ def test_model_passes_its_tests_with_no_checker(tmp_path):
     shutil.rmtree(copy / "hw/dma-check")
     qemu = subprocess.check_output([copy / "scripts/amdvi-lab", "path", "qemu"], text=True).strip()
     properties = subprocess.check_output([qemu, "-device", "amd-iommu-shared,help"], text=True)
-    assert ("trace=" in properties, "check" in properties) == (True, False)
+    assert ("trace=" in properties, "check=" in properties) == (True, False)
     subprocess.run([copy / "scripts/in-venv", "pytest", "-q", "tests/model"], cwd=copy, check=True)
