@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from amdvi_lab import host
 from amdvi_lab.cli import COMMANDS
 from amdvi_lab.errors import FINDINGS_STATUS
 from amdvi_lab.paths import CHECKOUT
@@ -68,6 +69,7 @@ def test_examples(page, clone):
 @pytest.mark.long
 @pages_with("long")
 def test_slow_examples(page, clone):
+    host.ensure("dpdk")
     for example in examples(page, "long"):
         follow(example, clone)
 
