@@ -18,7 +18,8 @@ READ = "dd if=/dev/nvme0n1 of=/dev/null bs=64K count=64 iflag=direct"
 HUGE_AFTER_SMALL = """
 cd /sys/block/vda/queue; cat max_hw_sectors_kb >max_sectors_kb
 echo always >/sys/kernel/mm/transparent_hugepage/enabled
-for size in $(seq 3072 256 12288); do
+# The first pass leaves tables for small pages, wherever its buffers happen to lie.
+for size in $(seq 3072 256 12288) $(seq 3072 256 12288); do
     dd if=/dev/vda of=/dev/null bs=${size}K count=1 iflag=direct
 done
 """
