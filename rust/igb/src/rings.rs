@@ -5,7 +5,6 @@
 //! once the port has marked that descriptor done. All the `unsafe` here rests on those two.
 
 use std::io::Result;
-use std::mem;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -160,10 +159,9 @@ impl<'a> Receiver<'a> {
                 self.too_long += u64::from(!self.is_in_long_frame);
                 ring.describe_next(loan, 0);
             } else if let Some(fresh) = pool.pop() {
-                let fresh = fresh.lend();
-                ring.describe_next(&fresh, 0);
                 // SAFETY: Its descriptor was done.
-                let mut frame = unsafe { mem::replace(loan, fresh).reclaim() };
+                let mut frame = unsafe { loan.exchange(fresh) };
+                ring.describe_next(loan, 0);
                 frame.set_len((word >> 32 & 0xffff) as u32);
                 take(frame);
                 taken += 1;

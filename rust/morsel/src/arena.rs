@@ -3,9 +3,9 @@
 
 use std::cell::Cell;
 use std::io::{Error, ErrorKind, Result};
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::ops::{Deref, DerefMut};
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::slice;
 use std::sync::atomic::AtomicU64;
 
@@ -154,6 +154,21 @@ impl<'arena> Loan<'arena> {
     pub unsafe fn reclaim(self) -> Buffer<'arena> {
         self.0.common.loans.set(self.0.common.loans.get() - 1);
         self.0
+    }
+
+    /// Takes the buffer back, and lends `next` in its place.
+    ///
+    /// # Safety
+    ///
+    /// As for `reclaim`.
+    #[inline]
+    pub unsafe fn exchange(&mut self, next: Buffer<'arena>) -> Buffer<'arena> {
+        if ptr::eq(self.0.common, next.common) {
+            mem::replace(&mut self.0, next)
+        } else {
+            // SAFETY: The caller has promised it.
+            unsafe { mem::replace(self, next.lend()).reclaim() }
+        }
     }
 }
 

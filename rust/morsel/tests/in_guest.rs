@@ -93,6 +93,28 @@ fn iovas_are_reused_once_every_loan_is_back() -> Result<()> {
 }
 
 #[test]
+fn exchange_moves_a_loan_to_the_arena_of_the_next_buffer() -> Result<()> {
+    let domain = Domain::open()?;
+    let device = domain.open_device(EDU)?;
+    let (first, second) = (Arena::new(&device, 8192)?, Arena::new(&device, 8192)?);
+    let mut loan = first.buffer(64)?.lend();
+    let first_iova = loan.iova();
+    // SAFETY: No device has been told of any of them.
+    unsafe {
+        loan.exchange(first.buffer(64)?);
+        assert_eq!(loan.iova(), first_iova + 64);
+        loan.exchange(second.buffer(64)?);
+    }
+    let lost_iova = loan.iova();
+    drop((first, second));
+
+    let later = [Arena::new(&device, 8192)?, Arena::new(&device, 8192)?];
+    let iovas = [later[0].buffer(64)?.lend().iova(), later[1].buffer(64)?.lend().iova()];
+    assert!(iovas.contains(&first_iova) && !iovas.contains(&lost_iova));
+    Ok(())
+}
+
+#[test]
 fn morsel_is_passed_over_any_open_descriptor() -> Result<()> {
     let (near, far) = UnixStream::pair()?;
     Morsel::new(1)?.send(near.as_fd())?;
