@@ -11,6 +11,7 @@ import pytest
 
 import unpatched
 from amdvi_lab import build
+from amdvi_lab.build import own
 from amdvi_lab.paths import CHECKOUT, cache_root
 from lab import LAB, error_line, lab
 
@@ -24,6 +25,18 @@ static int __init hello(void)
 	return 0;
 }
 module_init(hello);
+MODULE_LICENSE("GPL");
+MODULE_DESCRIPTION("A user's module");
+"""
+MODULE_THAT_TELLS_ITS_CONFIG = """
+#include <linux/module.h>
+
+static int __init tell(void)
+{
+	pr_notice("mine: morsels %d, dummy %d\\n", IS_ENABLED(CONFIG_MORSEL), IS_ENABLED(CONFIG_DUMMY));
+	return 0;
+}
+module_init(tell);
 MODULE_LICENSE("GPL");
 MODULE_DESCRIPTION("A user's module");
 """
@@ -77,6 +90,25 @@ def test_folder_that_is_no_tree_or_module_is_refused(tmp_path):
     assert "CONFIG_VIRTIO_PCI" in error_line(lab("run", "--kernel-tree", tmp_path), 125)
 
 
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        ("--kernel-tree .", 125, "cannot load modules; give --kconfig MODULES=y"),
+        ("--kernel-tree arch", 2, "not a Linux source tree"),
+        ("--kernel-tree . --debug-kernel", 2, "each choose the kernel"),
+        ("--kernel debian:sid --kconfig A=y", 2, "--kconfig needs a kernel that is built here"),
+        ("--with markers", 2, "--with needs --kernel-tree"),
+        ("--kernel bzImage", 2, "for another kernel, use --kernel-tree"),
+    ],
+)
+def test_module_for_an_unfit_kernel_is_refused(tmp_path, options, status, message):
+    (tmp_path / "arch/x86").mkdir(parents=True)
+    (tmp_path / "arch/x86/Kconfig").touch()
+    (tmp_path / ".config").write_text(own.NEEDED)
+    (tmp_path / "Kbuild").touch()
+    assert message in error_line(lab("module", *options.split(), ".", cwd=tmp_path), status)
+
+
 @pytest.mark.long
 def test_own_tree_is_built_and_booted_with_its_symbols(tmp_path):
     tree = unpatched.tree()
@@ -87,6 +119,23 @@ def test_own_tree_is_built_and_booted_with_its_symbols(tmp_path):
     assert re.search(rb"does not have .*CONFIG_MORSEL", result.stderr)
     assert b"amd_iommu_" in lab("trace", "show", "--stacks", tmp_path / "trace").stdout
     assert not (tree / ".config").exists()
+
+
+@pytest.mark.long
+def test_module_follows_the_tree_and_options_that_it_is_built_for(tmp_path):
+    (tmp_path / "mine.c").write_text(MODULE_THAT_TELLS_ITS_CONFIG)
+    (tmp_path / "Kbuild").write_text("obj-m += mine.o\n")
+    tree = ["--kernel-tree", unpatched.tree(), *(f"--kconfig={o}" for o in unpatched.KCONFIG)]
+    script = "insmod /share/mine.ko; dmesg | grep -o 'mine: .*'"
+    for options, told in (
+        ([], "morsels 1, dummy 0"),
+        (tree, "morsels 0, dummy 0"),
+        (["--kconfig=DUMMY=m"], "morsels 1, dummy 1"),
+    ):
+        built = lab("module", *options, tmp_path, timeout=3600)
+        assert built.stdout.decode() == f"{tmp_path / 'mine.ko'}\n", built.stderr.decode()
+        result = lab("run", *options, "--share", tmp_path, "sh", "-c", script, timeout=3600)
+        assert result.stdout.decode() == f"mine: {told}\n", result.stderr.decode()
 
 
 def copy_of_the_checkout(folder):

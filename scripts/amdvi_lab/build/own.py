@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A user's own work: their Linux tree, their options for our kernel, and their module for it."""
+"""A user's own kernel: their Linux tree, or ours with their options."""
 
 import hashlib
 import shutil
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from amdvi_lab import host
-from amdvi_lab.build import headers, kconfig, kernel, parts, patched_copy
+from amdvi_lab.build import kconfig, kernel, parts, patched_copy
 from amdvi_lab.build.job import Job, parallelism
 from amdvi_lab.build.recipe import derived
 from amdvi_lab.errors import LabError, UsageError
@@ -67,19 +68,29 @@ def _configure(
     return make
 
 
-def _install_modules(job: Job, make: list[str], source: Path, build: Path) -> None:
-    shutil.rmtree(root := _modules_for(build), ignore_errors=True)
-    where = f"INSTALL_MOD_PATH={root}", "DEPMOD=true"
-    job.run("installing modules", *make, *where, "modules_install", cwd=source)
+@dataclass(frozen=True)
+class Kbuild:
+    """A configured kernel, and the way to run make on it."""
+
+    job: Job
+    make: Sequence[str]
+    cwd: Path
+    build: Path  # It has the .config.
+    environment: dict[str, str]
+
+    @property
+    def has_modules(self) -> bool:
+        return "CONFIG_MODULES=y" in (self.build / ".config").read_text()
+
+    def run(self, doing: str, *arguments: str) -> None:
+        self.job.run(doing, *self.make, *arguments, cwd=self.cwd, env=self.environment)
 
 
-def build_tree(
-    source: Path,
-    names: Sequence[str] = (),
-    options: kconfig.UserOptions = kconfig.NONE,
-    has_modules: bool = False,
-) -> Path:
-    """Returns its bzImage. `names` are parts of our series.
+@contextmanager
+def configured_tree(
+    source: Path, names: Sequence[str], options: kconfig.UserOptions
+) -> Iterator[Kbuild]:
+    """Holds the lock of the tree's build. `names` are parts of our series.
 
     A tree with a .config is built in place if nothing is to be changed, and any other outside.
     """
@@ -103,13 +114,25 @@ def build_tree(
         else:
             make = _configure(job, source, build, theirs, names, options)
         _check_needs(build / ".config", theirs or "the kernel")
+        yield Kbuild(job, make, source, build, environment)
 
-        has_modules &= "CONFIG_MODULES=y" in (build / ".config").read_text()
-        targets = ["bzImage", *["modules"] * has_modules]
-        job.run("compiling", *make, *targets, cwd=source, env=environment)
-        if has_modules:
-            _install_modules(job, make, source, build)
-    return build / "arch/x86/boot/bzImage"
+
+def build_tree(
+    source: Path,
+    names: Sequence[str] = (),
+    options: kconfig.UserOptions = kconfig.NONE,
+    needs_modules: bool = False,
+) -> Path:
+    """Returns its bzImage."""
+    with configured_tree(source, names, options) as tree:
+        if needs_modules and tree.has_modules:
+            tree.run("compiling", "bzImage", "modules")
+            shutil.rmtree(root := _modules_for(tree.build), ignore_errors=True)
+            where = f"INSTALL_MOD_PATH={root}", "DEPMOD=true"
+            tree.run("installing modules", *where, "modules_install")
+        else:
+            tree.run("compiling", "bzImage")
+    return tree.build / "arch/x86/boot/bzImage"
 
 
 def reconfigure(options: kconfig.UserOptions, *, debug: bool) -> Path:
@@ -126,29 +149,3 @@ def reconfigure(options: kconfig.UserOptions, *, debug: bool) -> Path:
     if dropped := kernel.unhonoured(options.fragment, (result / "config").read_text()):
         say(f"our kernel does not have {', '.join(dropped)}")
     return result
-
-
-def build_module(folder: Path, *, debug: bool, suite: str | None = None) -> list[Path]:
-    """For our kernel, or else for that of Debian's suite."""
-    folder = folder.resolve()
-    if not any((folder / name).is_file() for name in ("Kbuild", "Makefile")):
-        raise UsageError(f"{folder} has no Kbuild file, such as one with `obj-m += mine.o`")
-    if suite:
-        headers.build_module(folder, suite)
-        return sorted(folder.rglob("*.ko"))
-
-    variant = kernel.DEBUG_VARIANT if debug else kernel.BASE_VARIANT
-    host.ensure("build")
-    with locked(variant.name) as lock:
-        job = Job("module", lock)
-        # The tree may last have served another checkout.
-        make = variant.compile(job)
-        job.run(
-            f"compiling {folder}",
-            *make,
-            f"M={folder}",
-            "modules",
-            cwd=folder,
-            env=kernel.ENVIRONMENT,
-        )
-    return sorted(folder.rglob("*.ko"))

@@ -31,7 +31,7 @@ class VmConfig:
     # The guest
     kernel: File = File("--kernel", "boot debian:SUITE, or this package or image", "KERNEL")
     debug_kernel: Switch = Switch("--debug-kernel", "with KASAN, lockdep and fault injection")
-    kernel_tree: File = File("--kernel-tree", "build and boot that Linux tree", "DIR")
+    kernel_tree: File = File("--kernel-tree", "build the kernel from that Linux tree", "DIR")
     parts: Listed = Listed(
         "--with", "apply these parts of our series to a copy of the tree", "PART,..."
     )

@@ -137,21 +137,29 @@ def _check_files(inputs: Inputs) -> None:
         check_kernel(config.kernel)
 
 
-def _check_guest(inputs: Inputs) -> None:
-    config = inputs.config
+def _check_needs(config: VmConfig, name: str, needed: str) -> None:
+    if getattr(config, name) and not getattr(config, needed):
+        raise UsageError(f"{OPTIONS[name].flag} needs {OPTIONS[needed].flag}")
+
+
+def check_choice_of_kernel(config: VmConfig) -> None:
     if len(given := _given(config, "kernel_tree", "kernel", "debug_kernel")) > 1:
         raise UsageError(f"{' and '.join(given)} each choose the kernel")
     if config.kconfig and config.kernel:
         raise UsageError("--kconfig needs a kernel that is built here: ours, or --kernel-tree")
-    needs = {"parts": "kernel_tree", "uefi": "no_agent", "hypervisor_append": "hypervisor"}
-    for name, needed in needs.items():
-        if getattr(config, name) and not getattr(config, needed):
-            raise UsageError(f"{OPTIONS[name].flag} needs {OPTIONS[needed].flag}")
+    _check_needs(config, "parts", "kernel_tree")
+    parts.choose(config.parts)
+
+
+def _check_guest(inputs: Inputs) -> None:
+    config = inputs.config
+    check_choice_of_kernel(config)
+    _check_needs(config, "uefi", "no_agent")
+    _check_needs(config, "hypervisor_append", "hypervisor")
     if config.no_agent and (given := _given(config, "root", "load", "modules", "hypervisor")):
         raise UsageError(f"{given[0]} needs the agent, so it does not go with --no-agent")
     if config.hypervisor and inputs.memory_mib < 2 * xen.OWN_MIB:
         raise UsageError(f"--hypervisor needs --memory of at least {2 * xen.OWN_MIB}M")
-    parts.choose(config.parts)
     kernel_for(inputs)  # It raises for a bad --kconfig.
     for request in config.load:
         modules.parse(request)
