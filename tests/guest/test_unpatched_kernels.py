@@ -55,6 +55,12 @@ def test_dropped_flush_gives_one_finding_with_names(boot):
     assert (len(stack) > 3, " [nvme]\n" in text) == (True, True), text
 
 
+def test_selftest_of_unmapping_needs_no_markers(boot):
+    vm = boot(kernel=NEWEST, load=["vfio-pci", "vfio_iommu_type1"])
+    vm.shell("[ ! -e /dev/amdvi-mark ]; morsel-selftest unmap_stops_dma")
+    assert vm.take_findings() == []
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("fault", ["drop:40+", "delay:16+"])
 def test_every_flush_spoiled_from_the_command_line(fault):

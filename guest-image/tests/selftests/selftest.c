@@ -120,7 +120,8 @@ void write_text(const char *path, const char *text)
 
 void mark(const char *text)
 {
-	write_text(MARKERS, text);
+	if (!access(MARKERS, F_OK))
+		write_text(MARKERS, text);
 }
 
 bool file_contains(const char *path, const char *text)

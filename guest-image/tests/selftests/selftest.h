@@ -95,7 +95,7 @@ uint64_t pages_of(const struct morsel *morsel);
 uint64_t tables_of(const struct morsel *morsel);
 long read_number(const char *path);
 void write_text(const char *path, const char *text);
-/* Into the model's trace */
+/* Adds a marker to the model's trace. Does nothing in a kernel without our markers. */
 void mark(const char *text);
 /* Reads a file of any size to its end. Returns whether some line has @text. */
 bool file_contains(const char *path, const char *text);
