@@ -21,24 +21,32 @@
 
 #define PAGE		4096UL
 #define HUGE_PAGE	(2UL << 20)
+#define GIGANTIC_PAGE	(1UL << 30)
 
 /* The lowest at which AMD takes a morsel of order 3, and the next */
 #define IOVA		(2ULL << 39)
 #define SECOND_IOVA	(3ULL << 39)
 
+enum memory { MORSEL, ANONYMOUS, HUGETLB };
+
 static const struct method {
 	const char *name;
-	bool is_morsel;
-	bool is_huge;
-	int create_flags;
+	enum memory memory;
+	uint64_t page_size;
 	int domain_flags;
+	int create_flags;
 } methods[] = {
-	{ "morsel", true },
-	{ "morsel-guest", true, .domain_flags = MORSEL_DOMAIN_GUEST_TABLES },
-	{ "morsel-mirror", true, .create_flags = MORSEL_CPU_FORMAT },
-	{ "morsel-huge", true, true, MORSEL_HUGE_2M },
-	{ "vfio" },
-	{ "vfio-huge", false, true },
+	{ "morsel", MORSEL, PAGE },
+	{ "morsel-guest", MORSEL, PAGE, MORSEL_DOMAIN_GUEST_TABLES },
+	{ "morsel-mirror", MORSEL, PAGE, .create_flags = MORSEL_CPU_FORMAT },
+	{ "morsel-huge", MORSEL, HUGE_PAGE, .create_flags = MORSEL_HUGE_2M },
+	{ "morsel-iommufd", MORSEL, PAGE, MORSEL_DOMAIN_IOMMUFD },
+	{ "vfio", ANONYMOUS, PAGE },
+	{ "vfio-huge", ANONYMOUS, HUGE_PAGE },
+	{ "iommufd", ANONYMOUS, PAGE, MORSEL_DOMAIN_IOMMUFD },
+	{ "iommufd-huge", ANONYMOUS, HUGE_PAGE, MORSEL_DOMAIN_IOMMUFD },
+	{ "iommufd-hugetlb", HUGETLB, HUGE_PAGE, MORSEL_DOMAIN_IOMMUFD },
+	{ "iommufd-hugetlb-1g", HUGETLB, GIGANTIC_PAGE, MORSEL_DOMAIN_IOMMUFD },
 	{ }
 };
 
@@ -63,15 +71,29 @@ static int counters[COUNTER_COUNT];
 static uint64_t clock_cost;
 static bool is_in_phase;
 
+static char *hugetlb_memory(uint64_t size)
+{
+	int page_flag = __builtin_ctzl(method->page_size) << MAP_HUGE_SHIFT;
+	char *buffer = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | page_flag, -1, 0);
+
+	if (buffer == MAP_FAILED)
+		err(EXIT_FAILURE, "cannot get %" PRIu64 " bytes of hugetlb pages", size);
+	return buffer;
+}
+
 static struct object create(uint64_t size)
 {
 	struct object object = { size };
-	int order = MAX(morsel_order_for(size), method->is_huge ? 2 : 0);
+	bool is_huge = method->page_size > PAGE;
+	int order = MAX(morsel_order_for(size), is_huge ? 2 : 0);
 
-	if (method->is_morsel)
+	if (method->memory == MORSEL)
 		object.morsel = morsel_create_with(order, method->create_flags);
+	else if (method->memory == HUGETLB)
+		object.buffer = hugetlb_memory(size);
 	else
-		object.buffer = anonymous_memory(size, method->is_huge);
+		object.buffer = anonymous_memory(size, is_huge);
 	must(object.morsel || object.buffer);
 	return object;
 }
@@ -90,7 +112,7 @@ static int map(const struct object *object, uint64_t iova)
 	return morsel_map_buffer_at(domain, object->buffer, object->size, MORSEL_READ_WRITE, iova);
 }
 
-/* VFIO faults a buffer's pages in by itself. */
+/* VFIO and iommufd fault a buffer's pages in by themselves. */
 static int populate_and_map(const struct object *object, uint64_t iova)
 {
 	if (object->morsel && morsel_populate(object->morsel, 0, object->size))
@@ -175,7 +197,7 @@ static void try_size(uint64_t size)
 	static const char *const names[] = { "cold", "map", "second", "unmap", "ioctl" };
 	struct object object = create(size);
 	/* A smaller object gets the frames of the one before it. */
-	bool needs_whole_blocks = is_in_phase && !method->is_huge && size >= HUGE_PAGE;
+	bool needs_whole_blocks = is_in_phase && method->page_size == PAGE && size >= HUGE_PAGE;
 	struct cost costs[OPERATION_COUNT];
 	int64_t runs;
 	int approach;
@@ -189,7 +211,7 @@ static void try_size(uint64_t size)
 	if (needs_whole_blocks && object.buffer)
 		start_afresh(&object);
 	runs = object.buffer ? count_contiguous_runs(object.buffer, size) : -1;
-	if (object.buffer && method->is_huge && huge_bytes() < size)
+	if (method->memory == ANONYMOUS && method->page_size > PAGE && huge_bytes() < size)
 		errx(EXIT_FAILURE, "the kernel did not give %" PRIu64 " bytes in huge pages", size);
 
 	/* With that one, each place has had its warm-up mount. */
@@ -225,12 +247,20 @@ static _Noreturn void cycle(uint64_t size)
 
 static uint64_t parse_size(const char *text)
 {
-	uint64_t page = method->is_huge ? HUGE_PAGE : PAGE;
-	uint64_t size = number_in("a size", text, page, SECOND_IOVA - IOVA);
+	uint64_t size = number_in("a size", text, method->page_size, SECOND_IOVA - IOVA);
 
-	if (size % page)
+	if (size % method->page_size)
 		errx(EXIT_USAGE, "%s is not a whole number of pages", text);
 	return size;
+}
+
+static _Noreturn void explain(void)
+{
+	fputs("usage: bench-map [--cycle|--in-phase] PCI-ADDRESS METHOD SIZE...\nMETHOD is one of\n",
+	      stderr);
+	for (const struct method *each = methods; each->name; each++)
+		fprintf(stderr, "  %s\n", each->name);
+	exit(EXIT_USAGE);
 }
 
 int main(int argc, char **argv)
@@ -242,8 +272,7 @@ int main(int argc, char **argv)
 	for (method = methods; argc > 3 && method->name && strcmp(method->name, argv[2]); method++)
 		;
 	if (argc <= 3 || !method->name)
-		errx(EXIT_USAGE, "usage: bench-map [--cycle|--in-phase] PCI-ADDRESS METHOD SIZE...\n"
-		     "METHOD is morsel, morsel-guest, morsel-mirror, morsel-huge, vfio or vfio-huge.");
+		explain();
 	for (int i = 3; i < argc; i++)
 		parse_size(argv[i]);
 

@@ -4,6 +4,9 @@
  *
  * Each round prints a line of JSON, with the cost of one request. Times are CPU
  * time of client and server together, without the waiting for the drive.
+ *
+ * A client maps the server's buffer for each request, or with --keep-mapped only
+ * for the first. All its requests have one length, so the buffer stays the same.
  */
 #include <inttypes.h>
 #include <pthread.h>
@@ -35,19 +38,34 @@ static struct board {
 	struct cost costs[MAX_CLIENTS];
 } *board;
 
+static struct counter {
+	const char *key;	/* in the JSON */
+	const char *event;
+	int fd;
+} counters[] = {
+	{ "commands", "cmd_processed" },
+	{ "table_reads", "page_tbl_read_tot" },
+	{ "iotlb_misses", "mem_iommu_tlb_pte_mis" },
+	{ }
+};
+
 static uint64_t length, requests, rounds;
-static bool is_in_phase;
+static bool is_in_phase, keeps_mapped;
 
 /* Not static, so that the compiler leaves no sum out. */
 uint64_t last_sum;
 
 static void request(int socket)
 {
-	struct loan loan;
+	static struct loan loan;
 
-	must(!client_read(socket, 0, length, &loan));
+	if (keeps_mapped && loan.bytes)
+		must(!close(client_fetch(socket, 0, length, &loan.mapping_size)));
+	else
+		must(!client_read(socket, 0, length, &loan));
 	last_sum = checksum(loan.bytes, length);
-	client_release(&loan);
+	if (!keeps_mapped)
+		client_release(&loan);
 }
 
 static struct cost cost_so_far(int socket)
@@ -111,7 +129,7 @@ static double per_request(int64_t count, uint64_t clients)
 	return count < 0 ? -1 : (double)count / (clients * requests);
 }
 
-static void watch_round(uint64_t clients, int commands, int table_reads)
+static void watch_round(uint64_t clients)
 {
 	struct cost sum = { };
 	uint64_t start;
@@ -119,8 +137,8 @@ static void watch_round(uint64_t clients, int commands, int table_reads)
 	pthread_barrier_wait(&board->barrier);
 	if (is_in_phase)
 		wait_for_tick_phase();
-	counter_take(commands);
-	counter_take(table_reads);
+	for (struct counter *counter = counters; counter->key; counter++)
+		counter_take(counter->fd);
 	start = wall_ns();
 	pthread_barrier_wait(&board->barrier);
 	pthread_barrier_wait(&board->barrier);
@@ -131,12 +149,12 @@ static void watch_round(uint64_t clients, int commands, int table_reads)
 		sum.driver_ns += board->costs[i].driver_ns;
 		sum.checksum_ns += board->costs[i].checksum_ns;
 	}
-	printf("\"nanoseconds\": %.0f, \"driver_ns\": %.0f, \"checksum_ns\": %.0f, ",
+	printf("\"nanoseconds\": %.0f, \"driver_ns\": %.0f, \"checksum_ns\": %.0f",
 	       per_request(sum.busy_ns, clients), per_request(sum.driver_ns, clients),
 	       per_request(sum.checksum_ns, clients));
-	printf("\"commands\": %g, \"table_reads\": %g}\n",
-	       per_request(counter_take(commands), clients),
-	       per_request(counter_take(table_reads), clients));
+	for (struct counter *counter = counters; counter->key; counter++)
+		printf(", \"%s\": %g", counter->key, per_request(counter_take(counter->fd), clients));
+	puts("}");
 }
 
 /* The others would wait at the barrier for ever for a client that has died. */
@@ -153,12 +171,13 @@ static void leave_if_a_client_failed(int signal_number)
 int main(int argc, char **argv)
 {
 	pthread_barrierattr_t shared;
-	int commands, table_reads;
 	uint64_t clients;
 
 	is_in_phase = take_flag(&argc, &argv, "--in-phase");
+	keeps_mapped = take_flag(&argc, &argv, "--keep-mapped");
 	if (argc != 6)
-		errx(EXIT_USAGE, "usage: bench-nvme [--in-phase] SOCKET CLIENTS BYTES REQUESTS ROUNDS");
+		errx(EXIT_USAGE,
+		     "usage: bench-nvme [--in-phase] [--keep-mapped] SOCKET CLIENTS BYTES REQUESTS ROUNDS");
 	clients = number_in("CLIENTS", argv[2], 1, MAX_CLIENTS);
 	length = number_in("BYTES", argv[3], 1, UINT64_MAX);
 	requests = number_in("REQUESTS", argv[4], 1, UINT32_MAX);
@@ -186,9 +205,9 @@ int main(int argc, char **argv)
 			;
 	}
 
-	commands = counter_open("cmd_processed");
-	table_reads = counter_open("page_tbl_read_tot");
+	for (struct counter *counter = counters; counter->key; counter++)
+		counter->fd = counter_open(counter->event);
 	for (uint64_t round = 0; round < rounds; round++)
-		watch_round(clients, commands, table_reads);
+		watch_round(clients);
 	return EXIT_SUCCESS;
 }

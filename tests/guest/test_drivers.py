@@ -14,7 +14,10 @@ MIB = 1 << 20
 DRIVE, SECOND_DRIVE, SOCKET = "0000:00:03.0", "0000:00:09.0", "/tmp/nvme"
 # As guest-image/tests/selftests/pattern.h has it
 PATTERN = (numpy.arange(1, 16 * MIB, 8, dtype="<u8") * numpy.uint64(0x9E3779B97F4A7C15)).tobytes()
-VARIANTS = pytest.mark.parametrize("variant", ["", "--shm"], ids=["morsel", "shm"])
+# Between them, these have each option of the server that changes how a buffer is mapped.
+SERVERS = {"morsel": "", "shm": "--shm", "registered": "--hugetlb --iommufd --keep-mapped"}
+VARIANTS = pytest.mark.parametrize("variant", SERVERS.values(), ids=SERVERS)
+HUGETLB = "/sys/kernel/mm/hugepages/hugepages-2048kB"
 
 
 def write_pattern(vm):
@@ -42,6 +45,8 @@ def filled(vm):
 def serving(vm, options, drive=DRIVE):
     start = f"nvme-server --take {options} {drive} {SOCKET} 2>/tmp/errors"
     record = "echo $! >/tmp/pid; exec >&-; wait $!; echo $? >/tmp/status"
+    if "--hugetlb" in options:
+        vm.shell(f"echo 80 >{HUGETLB}/nr_hugepages")
     vm.shell(f"rm -f /tmp/status; (({start} & {record}) 2>&- &) | grep ready || ! cat /tmp/errors")
     yield
     ended = vm.shell(
@@ -50,6 +55,8 @@ def serving(vm, options, drive=DRIVE):
     )
     assert ended == "0\n"
     assert_no_morsel_is_left(vm)
+    # Pages that are still in use cannot be given back.
+    assert vm.shell(f"echo 0 >{HUGETLB}/nr_hugepages; cat {HUGETLB}/nr_hugepages") == "0\n"
     vm.shell(f"[ ! -e {SOCKET} ]; [ -e /sys/bus/pci/drivers/nvme/{drive} ]")
 
 
@@ -76,6 +83,13 @@ def test_client_prints_the_data_or_its_sum(filled, variant):
         assert filled.run("nvme-client", SOCKET, "512", "3M").stdout == part
         total = filled.run("nvme-client", "--sum", SOCKET, "512", "3M").text
         assert int(total, 16) == numpy.frombuffer(part, "<u8").sum()
+
+
+def test_server_without_hugetlb_pages_tells_its_client(filled):
+    with serving(filled, "--hugetlb"):
+        filled.shell(f"echo 0 >{HUGETLB}/nr_hugepages")
+        result = filled.run("nvme-client", SOCKET, "0", "512", check=False)
+        assert (result.status, b"a file of hugetlb pages" in result.stderr) == (1, True)
 
 
 @pytest.mark.parametrize(

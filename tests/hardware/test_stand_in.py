@@ -130,7 +130,8 @@ def test_drive_is_given_back_if_the_connection_or_the_harness_goes(start, tmp_pa
 def test_benchmarks_run_there_in_nanoseconds(start):
     machine = start(memory="2G", properties=["iotlb-entries=32"])
     rows = json.loads(machine.lend_to("bench", "nvme", "--quick", "--json").stdout)
-    assert len(rows) == 16
+    # It has reserved no hugetlb pages, so two methods are left out.
+    assert len(rows) == 18
     assert all(row["nanoseconds"] > 0 and "instructions" not in row for row in rows)
     (row,) = json.loads(machine.lend_to("bench", "iotlb", "--json").stdout)
     assert row["inferred_entries"] == 32

@@ -13,6 +13,7 @@ import pytest
 from amdvi_lab.bench import iotlb, nvme, shares, strategies, touch
 from amdvi_lab.bench import map as mapping
 from amdvi_lab.bench.map import DEVICE
+from amdvi_lab.bench.needs import Needs
 from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.rows import distinct, rows_from, select, summarise
 from amdvi_lab.errors import Interrupted, LabError
@@ -94,6 +95,22 @@ def test_baselines_record_their_contiguity(vm):
     assert (1 <= small <= 2048, 1 <= huge <= 4) == (True, True)
 
 
+def test_rivals_run_on_iommufd_and_hugetlb(boot):
+    vm = boot(append=Needs(hugetlb_page=2 * MIB).kernel_options(3 * MIB))
+    (row,) = select(rows_from(vm, "bench-map", DEVICE, "iommufd-hugetlb", "4M"), operation="unmap")
+    assert (row["contiguous_runs"] <= 2, row["invalidations"] > 0) == (True, True)
+    assert (
+        b"hugetlb pages" in vm.run("bench-map", DEVICE, "iommufd-hugetlb", "6M", check=False).stderr
+    )
+
+    # As if it were a borrowed machine
+    place = Place(machine=vm)
+    needs = Needs(iommufd=True, hugetlb_page=2 * MIB)
+    assert [needs.are_met(place, "it", size) for size in (4 * MIB, 6 * MIB)] == [True, False]
+    vm.shell("rm -r /dev/vfio/devices")
+    assert not needs.are_met(place, "it", 4 * MIB)
+
+
 def test_profile_is_of_whole_system_calls():
     rows = json.loads(lab("bench", "profile", "--json").stdout)
     for operation in ("map", "unmap"):
@@ -141,7 +158,7 @@ def test_pool_is_measured_on_every_store(tmp_path):
 @pytest.mark.long
 def test_map_repeats_and_morsels_do_not_grow(tmp_path, monkeypatch):
     rows = bench("map", tmp_path)
-    monkeypatch.setattr(mapping, "METHODS", ("morsel", "vfio"))
+    monkeypatch.setattr(mapping, "METHODS", {m: mapping.METHODS[m] for m in ("morsel", "vfio")})
     again = mapping.measure(Place(quick=True))
     assert_repeats([row for row in rows if row["method"] in distinct(again, "method")], again)
     for operation in ("map", "unmap"):
@@ -149,17 +166,28 @@ def test_map_repeats_and_morsels_do_not_grow(tmp_path, monkeypatch):
         assert ours <= 1.25 * instructions(
             rows, operation=operation, method="morsel", bytes=2 * MIB
         )
-        assert 1000 * ours <= instructions(rows, operation=operation, method="vfio", bytes=GIB)
+        rivals = [
+            row["instructions"]
+            for row in select(rows, operation=operation, bytes=GIB)
+            if not row["method"].startswith("morsel")
+        ]
+        assert (len(rivals), 1000 * ours <= min(rivals)) == (6, True)
 
 
 @pytest.mark.long
 def test_nvme_repeats_without_transfer(tmp_path, monkeypatch):
     rows = bench("nvme", tmp_path)
     monkeypatch.setattr(nvme, "QUICK_SIZES", (2 * MIB,))
+    monkeypatch.setattr(nvme, "METHODS", {m: nvme.METHODS[m] for m in ("morsel", "shm")})
     again = nvme.measure(Place(quick=True))
     assert_repeats(select(rows, transfer=False, bytes=2 * MIB), select(again, transfer=False))
-    assert len(rows) == 16
-    assert all(bool(row["table_reads"]) == row["transfer"] for row in rows)
+    assert len(rows) == 22
+    for row in rows:
+        # A buffer that stays mapped needs no invalidation, and its huge pages stay in the IOTLB.
+        is_mapped_anew = row["method"] != "registered"
+        assert bool(row["commands"]) == is_mapped_anew, row
+        for count in ("table_reads", "iotlb_misses"):
+            assert bool(row[count]) == (row["transfer"] and is_mapped_anew), row
 
 
 @pytest.mark.long

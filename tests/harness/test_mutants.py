@@ -2,19 +2,15 @@
 """`amdvi-lab bench mutants`: its generator on a toy driver and on Linux's, and its score."""
 
 import json
-import shutil
 import subprocess
 import tomllib
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from amdvi_lab.bench.mutants import choose, kernel, outcomes_key, remembered, score, trial
+from amdvi_lab.bench.mutants import choose, kernel, score, trial
 from amdvi_lab.bench.mutants.generator import Mutant, generate
 from amdvi_lab.bench.rows import select
 from amdvi_lab.errors import UsageError
-from amdvi_lab.paths import PACKAGE
 from lab import error_line, lab
 
 TOY = r"""
@@ -191,35 +187,6 @@ def test_only_a_survivor_that_is_listed_and_whose_guest_lived_is_harmless():
     left_out = {"not_run": 1, "unreached": 1, "harmless": 1}
     counted = {"bugs": 5, "caught": 2, "named": 1, "in_summary": 1, "missed": 3}
     assert score.totals(rows) == {"mutants": 8} | left_out | counted
-
-
-def test_outcome_is_kept_only_once_it_is_complete(tmp_path):
-    with pytest.raises(ZeroDivisionError):
-        remembered(tmp_path / "1.json", lambda: 1 / 0)
-    assert [remembered(tmp_path / "1.json", work) for work in (lambda: 1, lambda: 2)] == [1, 1]
-
-
-def test_saved_outcomes_are_dropped_when_anything_that_decides_them_changes(tmp_path, monkeypatch):
-    package = shutil.copytree(PACKAGE, tmp_path / "copy", ignore=shutil.ignore_patterns("*.pyc"))
-    keys = [outcomes_key([Path("qemu")], package), outcomes_key([Path("other-qemu")], package)]
-    modules = [*package.glob("findings/*.py"), *package.glob("*/__init__.py")]
-    for module in (*modules, package / "bench/mutants/trial.py", package / "findings/new.py"):
-        with module.open("a") as file:
-            file.write("# edited\n")
-        keys.append(outcomes_key([Path("qemu")], package))
-    for version in ("1", "2"):
-        library = SimpleNamespace(name="numpy", version=version)
-        monkeypatch.setattr("importlib.metadata.distributions", [library].copy)
-        keys.append(outcomes_key([Path("qemu")], package))
-    assert len(set(keys)) == len(keys) > 20
-
-
-def test_saved_outcomes_survive_a_new_explanation_and_new_bytecode(tmp_path):
-    package = shutil.copytree(PACKAGE, tmp_path / "copy")
-    (package / "bench/mutants/survivors.toml").write_text("")
-    (package / "__pycache__").mkdir(exist_ok=True)
-    (package / "__pycache__/other.pyc").touch()
-    assert outcomes_key([], package) == outcomes_key([])
 
 
 @pytest.mark.long

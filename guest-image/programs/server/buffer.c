@@ -1,15 +1,20 @@
 // SPDX-License-Identifier: MIT
-/* A client's buffer, as a morsel or as POSIX shared memory. */
+/* A client's buffer, as a morsel or as a file in memory. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include <linux/memfd.h>
 
 #include "buffer.h"
 
-#define PAGE 4096UL
+#define PAGE		4096UL
+#define HUGE_PAGE	(2UL << 20)
 
 static int open_morsel(struct buffer *buffer)
 {
@@ -28,28 +33,44 @@ static int open_morsel(struct buffer *buffer)
 }
 
 /* Its name is gone before it holds any data. */
-static int open_shm(struct buffer *buffer)
+static int create_shm(void)
 {
 	char name[48];
-	int error;
+	int fd;
 
 	snprintf(name, sizeof(name), "/nvme-server-%d", gettid());
-	buffer->shm = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0400);
-	if (buffer->shm < 0)
-		return morsel_fail(errno, "cannot create shared memory");
-
-	buffer->read_only_fd = shm_open(name, O_RDONLY, 0);
-	error = buffer->read_only_fd < 0 ? errno : 0;
-	shm_unlink(name);
-	if (!error)
-		error = posix_fallocate(buffer->shm, 0, buffer->capacity);
-	return error ? morsel_fail(error, "cannot fill shared memory") : 0;
+	fd = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0400);
+	if (fd >= 0)
+		shm_unlink(name);
+	return fd;
 }
 
-int buffer_open(struct buffer *buffer, uint64_t length, bool in_shm)
+static int open_file(struct buffer *buffer, bool is_hugetlb)
 {
-	*buffer = (struct buffer) { roundup(length, PAGE), .read_only_fd = -1, .shm = -1 };
-	if (!(in_shm ? open_shm(buffer) : open_morsel(buffer)))
+	const char *what = is_hugetlb ? "hugetlb pages" : "shared memory";
+	char path[32];
+	int error;
+
+	buffer->shm = is_hugetlb ?
+		memfd_create("nvme-server", MFD_CLOEXEC | MFD_HUGETLB | MFD_HUGE_2MB) : create_shm();
+	/* With a memfd's default mode, the client could open it again for writing. */
+	if (buffer->shm < 0 || fchmod(buffer->shm, 0400))
+		return morsel_fail(errno, "cannot create a file of %s", what);
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", buffer->shm);
+	buffer->read_only_fd = open(path, O_RDONLY | O_CLOEXEC);
+	error = buffer->read_only_fd < 0 ? errno : posix_fallocate(buffer->shm, 0, buffer->capacity);
+	return error ? morsel_fail(error, "cannot fill a file of %s", what) : 0;
+}
+
+int buffer_open(struct buffer *buffer, uint64_t length, enum buffer_kind kind)
+{
+	uint64_t page_size = kind == BUFFER_HUGETLB ? HUGE_PAGE : PAGE;
+
+	*buffer = (struct buffer) {
+		roundup(length, page_size), page_size, .read_only_fd = -1, .shm = -1
+	};
+	if (!(kind == BUFFER_MORSEL ? open_morsel(buffer) : open_file(buffer, kind == BUFFER_HUGETLB)))
 		return 0;
 	buffer_close(buffer);
 	return -1;
@@ -80,29 +101,41 @@ void buffer_close(struct buffer *buffer)
 
 uint64_t buffer_mapping_size(const struct buffer *buffer, uint64_t length)
 {
-	return buffer->morsel ? morsel_size(buffer->morsel) : roundup(length, PAGE);
+	return buffer->morsel ? morsel_size(buffer->morsel) : roundup(length, buffer->page_size);
 }
 
-int buffer_lend(struct buffer *buffer, struct morsel_domain *domain, uint64_t length)
+static int lend_file(struct buffer *buffer, struct morsel_domain *domain, uint64_t length,
+		     uint64_t *iova)
 {
-	if (buffer->morsel)
-		return morsel_map(domain, buffer->morsel, MORSEL_WRITE, &buffer->iova);
-
 	/* VFIO takes only what a process has mapped. In one go is cheaper than by faults. */
-	buffer->mapped = roundup(length, PAGE);
+	buffer->mapped = buffer_mapping_size(buffer, length);
 	buffer->mapping = mmap(NULL, buffer->mapped, PROT_READ | PROT_WRITE,
 			       MAP_SHARED | MAP_POPULATE, buffer->shm, 0);
 	if (buffer->mapping == MAP_FAILED)
 		return morsel_fail(errno, "cannot map shared memory");
-	if (!morsel_map_buffer(domain, buffer->mapping, buffer->mapped, MORSEL_WRITE, &buffer->iova))
+	if (!morsel_map_buffer(domain, buffer->mapping, roundup(length, PAGE), MORSEL_WRITE, iova))
 		return 0;
 	munmap(buffer->mapping, buffer->mapped);
 	return -1;
 }
 
+int buffer_lend(struct buffer *buffer, struct morsel_domain *domain, uint64_t length)
+{
+	uint64_t iova;
+
+	if (buffer->morsel ? morsel_map(domain, buffer->morsel, MORSEL_WRITE, &iova) :
+			     lend_file(buffer, domain, length, &iova))
+		return -1;
+	buffer->iova = iova;
+	return 0;
+}
+
 void buffer_take_back(struct buffer *buffer, struct morsel_domain *domain)
 {
+	if (!buffer->iova)
+		return;
 	morsel_unmap(domain, buffer->iova);
+	buffer->iova = 0;
 	if (!buffer->morsel)
 		munmap(buffer->mapping, buffer->mapped);
 }

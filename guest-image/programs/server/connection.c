@@ -8,7 +8,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "buffer.h"
 #include "clock.h"
 #include "connection.h"
 #include "protocol.h"
@@ -69,6 +68,19 @@ static void close_queue(struct connection *connection)
 	connection->has_queue = false;
 }
 
+/* With @empties, the client loses the data even if it has kept the descriptor. */
+static void drop_buffer(struct connection *connection, bool empties)
+{
+	struct server *server = connection->server;
+
+	pthread_mutex_lock(&server->lock);
+	buffer_take_back(&connection->buffer, server->nvme.domain);
+	pthread_mutex_unlock(&server->lock);
+	if (empties)
+		buffer_empty(&connection->buffer);
+	buffer_close(&connection->buffer);
+}
+
 static struct server_reply fill(struct connection *connection, const struct server_request *request)
 {
 	struct server *server = connection->server;
@@ -78,14 +90,14 @@ static struct server_reply fill(struct connection *connection, const struct serv
 	if (check_request(server, request))
 		return failure();
 	if (request->length > buffer->capacity) {
-		buffer_empty(buffer);
-		buffer_close(buffer);
-		if (buffer_open(buffer, request->length, server->uses_shm))
+		drop_buffer(connection, true);
+		if (buffer_open(buffer, request->length, server->buffer_kind))
 			return failure();
 	}
 
 	pthread_mutex_lock(&server->lock);
-	if (buffer_lend(buffer, server->nvme.domain, request->length))
+	if (!buffer->iova && buffer_lend(buffer, server->nvme.domain,
+					 server->keeps_mapped ? buffer->capacity : request->length))
 		reply = failure();
 	pthread_mutex_unlock(&server->lock);
 	if (reply.error)
@@ -99,7 +111,8 @@ static struct server_reply fill(struct connection *connection, const struct serv
 	/* First, or a late DMA could land in whatever gets this IOVA next. */
 	if (connection->queue.is_stuck)
 		close_queue(connection);
-	buffer_take_back(buffer, server->nvme.domain);
+	if (!server->keeps_mapped)
+		buffer_take_back(buffer, server->nvme.domain);
 	pthread_mutex_unlock(&server->lock);
 	return reply;
 }
@@ -136,10 +149,8 @@ static void end(struct connection *connection)
 {
 	struct server *server = connection->server;
 
-	/* It was not the client who hung up: leave it what it has. */
-	if (!server->is_stopping)
-		buffer_empty(&connection->buffer);
-	buffer_close(&connection->buffer);
+	/* If it was not the client who hung up, leave it what it has. */
+	drop_buffer(connection, !server->is_stopping);
 
 	pthread_mutex_lock(&server->lock);
 	close_queue(connection);

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+#include "buffer.h"
 #include "nvme.h"
 
 LIST_HEAD(connection_list, connection);
@@ -17,7 +18,8 @@ struct server {
 	struct connection_list connections;
 	struct nvme nvme;
 	uint64_t max_length;
-	bool uses_shm;
+	enum buffer_kind buffer_kind;
+	bool keeps_mapped;	/* The drive keeps a buffer between requests. */
 	bool skips_transfers;
 	atomic_bool is_stopping;
 };

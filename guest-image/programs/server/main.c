@@ -17,6 +17,9 @@ static const char help[] =
 	"Prints a line when it is ready, and serves until SIGTERM or SIGINT.\n"
 	"  --take          take the drive from its kernel driver for that long\n"
 	"  --shm           use POSIX shared memory, not morsels\n"
+	"  --hugetlb       use hugetlb pages of 2 MiB, which must have been reserved\n"
+	"  --iommufd       use iommufd, not a VFIO container\n"
+	"  --keep-mapped   map a buffer for the drive once, not for each request\n"
 	"  --no-transfer   do all but read, as if the drive were infinitely fast\n"
 	"  --max-bytes N   of one request, and so of each client's buffer; default 128M\n"
 	"  --timeout MS    for the drive; default 30000";
@@ -26,7 +29,7 @@ static struct server server = {
 	.one_ended = PTHREAD_COND_INITIALIZER,
 	.max_length = 128 << 20,
 };
-static int device_flags;
+static int device_flags, domain_flags;
 static unsigned int timeout_ms;
 
 static void parse_options(int argc, char **argv)
@@ -34,6 +37,9 @@ static void parse_options(int argc, char **argv)
 	static const struct option options[] = {
 		{ "take", no_argument, NULL, 't' },
 		{ "shm", no_argument, NULL, 's' },
+		{ "hugetlb", no_argument, NULL, 'h' },
+		{ "iommufd", no_argument, NULL, 'i' },
+		{ "keep-mapped", no_argument, NULL, 'k' },
 		{ "no-transfer", no_argument, NULL, 'n' },
 		{ "max-bytes", required_argument, NULL, 'm' },
 		{ "timeout", required_argument, NULL, 'w' },
@@ -45,7 +51,13 @@ static void parse_options(int argc, char **argv)
 		if (letter == 't')
 			device_flags = MORSEL_DEVICE_TAKE;
 		else if (letter == 's')
-			server.uses_shm = true;
+			server.buffer_kind = BUFFER_SHM;
+		else if (letter == 'h')
+			server.buffer_kind = BUFFER_HUGETLB;
+		else if (letter == 'i')
+			domain_flags = MORSEL_DOMAIN_IOMMUFD;
+		else if (letter == 'k')
+			server.keeps_mapped = true;
 		else if (letter == 'n')
 			server.skips_transfers = true;
 		else if (letter == 'm')
@@ -102,7 +114,7 @@ int main(int argc, char **argv)
 	const char *path;
 
 	parse_options(argc, argv);
-	domain = morsel_domain_open();
+	domain = morsel_domain_open_with(domain_flags);
 	must(domain);
 	path = argv[optind + 1];
 	listener = listen_at(path);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* nvme-server's clients, good and bad. pytest has started it, in either variant. */
+/* nvme-server's clients, good and bad. pytest has started it, in one of its variants. */
 #include <sys/socket.h>
 
 #include "client.h"
@@ -90,13 +90,13 @@ TEST(client_cannot_write_grow_or_hoard_its_buffers)
 {
 	int socket = must_connect();
 	uint64_t size;
-	int fd = client_fetch(socket, 0, 3 * MIB, &size);
+	int fd = client_fetch(socket, 0, 4 * MIB, &size);
 	char *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
 
-	CHECK(bytes != MAP_FAILED && is_pattern(bytes, 0, 3 * MIB));
+	CHECK(bytes != MAP_FAILED && is_pattern(bytes, 0, 4 * MIB));
 	CHECK_ERRNO(mmap(NULL, size, PROT_WRITE, MAP_SHARED, fd, 0), EACCES);
-	CHECK(ftruncate(fd, 0) && (size == 3 * MIB || signal_on_read(bytes + 3 * MIB) == SIGBUS));
-	CHECK(reads_right(socket, 0, 4 * MIB) && signal_on_read(bytes) == SIGBUS);
+	CHECK(ftruncate(fd, 0) && (size == 4 * MIB || signal_on_read(bytes + 4 * MIB) == SIGBUS));
+	CHECK(reads_right(socket, 0, 6 * MIB) && signal_on_read(bytes) == SIGBUS);
 }
 
 static int error_for(int socket, const void *message, size_t size)

@@ -2,6 +2,7 @@
 """A forwarder against a small IOTLB, after table 5.1 of Huber's thesis; and finding its size."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 
 from amdvi_lab.bench.place import Place
@@ -60,7 +61,8 @@ def measure(place: Place) -> list[Row]:
     if place.machine:
         # The sweep needs two network ports, and we have borrowed one drive.
         return [_probe(place, None)]
-    return [*_sweep(place), *(_probe(place, entries) for entries in PROBED_SIZES)]
+    sweep = place.part("sweep", lambda: [*_sweep(place)])
+    return sweep + [place.part(f"probe-{n}", partial(_probe, place, n)) for n in PROBED_SIZES]
 
 
 def tables(rows: list[Row]) -> Iterator[Table]:

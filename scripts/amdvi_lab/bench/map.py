@@ -3,7 +3,9 @@
 
 import random
 from collections.abc import Iterator
+from functools import partial
 
+from amdvi_lab.bench.needs import Needs
 from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.plots import Lines, Plot
 from amdvi_lab.bench.rows import Row, distinct, output_of, rows_from, select, summarise
@@ -17,7 +19,20 @@ from amdvi_lab.text.units import format_size
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 SIZES = (4 * KIB, 32 * KIB, 256 * KIB, 2 * MIB, 16 * MIB, 128 * MIB, GIB, 4 * GIB)
 QUICK_SIZES = (4 * KIB, 2 * MIB, GIB)
-METHODS = ("morsel", "morsel-guest", "morsel-mirror", "morsel-huge", "vfio", "vfio-huge")
+# By their names in bench-map: the size of a page, and what else the method needs
+METHODS = {
+    "morsel": (4 * KIB, Needs()),
+    "morsel-guest": (4 * KIB, Needs()),
+    "morsel-mirror": (4 * KIB, Needs()),
+    "morsel-huge": (2 * MIB, Needs()),
+    "morsel-iommufd": (4 * KIB, Needs(iommufd=True)),
+    "vfio": (4 * KIB, Needs()),
+    "vfio-huge": (2 * MIB, Needs()),
+    "iommufd": (4 * KIB, Needs(iommufd=True)),
+    "iommufd-huge": (2 * MIB, Needs(iommufd=True)),
+    "iommufd-hugetlb": (2 * MIB, Needs(iommufd=True, hugetlb_page=2 * MIB)),
+    "iommufd-hugetlb-1g": (GIB, Needs(iommufd=True, hugetlb_page=GIB)),
+}
 OPERATIONS = {
     "cold": "Populate and map",
     "map": "Map a populated object",
@@ -50,21 +65,25 @@ def _check_memory(target: Target, size: int) -> None:
 
 
 def _measure_method(method: str, place: Place) -> list[Row]:
-    least = 2 * MIB if method.endswith("huge") else 0
-    sizes = [size for size in (QUICK_SIZES if place.quick else SIZES) if size >= least]
+    page, needs = METHODS[method]
+    sizes = [size for size in (QUICK_SIZES if place.quick else SIZES) if size >= page]
+    if not needs.are_met(place, method, max(sizes)):
+        return []
     order = [size for size in sizes for _ in range(_trials(size, place.quick))]
     random.Random(SEED).shuffle(order)
 
     # A guest for each method, so that none inherits another's tables or free pages.
     memory = f"{(max(sizes) + GIB) // MIB}M"
-    with place.target(memory=memory, append=SHORT_FREE_LISTS, qemu_args=HIGH_MEMORY) as target:
-        _check_memory(target, max(sizes))
+    append = f"{SHORT_FREE_LISTS} {needs.kernel_options(max(sizes))}".strip()
+    with place.target(memory=memory, append=append, qemu_args=HIGH_MEMORY) as target:
+        if not needs.hugetlb_page:
+            _check_memory(target, max(sizes))
         trials = rows_from(
             target, "bench-map", *place.timing, target.device or DEVICE, method, *order
         )
 
     rows = [summarise(select(trials, operation=o, bytes=s)) for o in OPERATIONS for s in sizes]
-    if method == METHODS[0]:
+    if method == "morsel":
         trivial = summarise(select(trials, operation="ioctl"))
         rows.append(trivial | {"method": "trivial", "bytes": 0, "approach": 0})
     return rows
@@ -74,18 +93,18 @@ def measure(place: Place) -> list[Row]:
     rows = []
     for number, method in enumerate(METHODS, 1):
         say(f"{method} ({number} of {len(METHODS)})")
-        rows += _measure_method(method, place)
+        rows += place.part(method, partial(_measure_method, method, place))
     return rows
 
 
 def _by_size(title: str, rows: list[Row], cell: str) -> Table:
-    methods = distinct(rows, "method")
-    cells = {(row["bytes"], row["method"]): cell.format(**row) for row in rows}
+    sizes = sorted(distinct(rows, "bytes"))
+    cells = {(row["method"], row["bytes"]): cell.format(**row) for row in rows}
     return Table(
-        (title, *methods),
+        (title, *map(format_size, sizes)),
         [
-            (format_size(size), *(cells.get((size, method), "") for method in methods))
-            for size in distinct(rows, "bytes")
+            (method, *(cells.get((method, size), "") for size in sizes))
+            for method in distinct(rows, "method")
         ],
     )
 
@@ -114,6 +133,6 @@ def plots(rows: list[Row]) -> Iterator[Plot]:
                 (row["bytes"], row["instructions"])
                 for row in select(rows, operation=operation, method=method)
             ]
-            for method in METHODS
+            for method in distinct(select(rows, operation=operation), "method")
         }
         yield Lines(f"map-{operation}", title, "guest instructions", points, logarithmic=True)

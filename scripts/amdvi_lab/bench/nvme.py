@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A driver that hands data to its clients: figures 5.6 to 5.9 of Albes's thesis."""
+"""A driver that hands data to its clients, after figures 5.6 to 5.9 of Albes's thesis."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 
+from amdvi_lab.bench.needs import Needs
 from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.plots import Lines, Plot
 from amdvi_lab.bench.rows import Row, distinct, rows_from, select, summarise
@@ -15,11 +18,30 @@ from amdvi_lab.vm.drive import DRIVE
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = (128 * KIB, 512 * KIB, 2 * MIB, 8 * MIB, 32 * MIB, 128 * MIB)
 QUICK_SIZES = (2 * MIB, 32 * MIB)
-METHODS = {"morsel": "", "shm": "--shm"}
 CLIENTS = (1, 2)
 ROUNDS, QUICK_ROUNDS = 5, 3
 # Enough that a round has its fair share of timer interrupts
 BYTES_IN_A_ROUND = 64 * MIB
+
+
+@dataclass(frozen=True)
+class Method:
+    server: str = ""  # options of nvme-server
+    client: str = ""  # options of bench-nvme
+    needs: Needs = field(default_factory=Needs)
+    # Whether to transfer, and the number of clients
+    setups: tuple[tuple[bool, int], ...] = ((True, 1),)
+
+
+SETUPS_OF_THE_THESIS = tuple(product((True, False), CLIENTS))
+ON_HUGETLB = Needs(iommufd=True, hugetlb_page=2 * MIB)
+METHODS = {
+    "morsel": Method(setups=SETUPS_OF_THE_THESIS),
+    "shm": Method("--shm", setups=SETUPS_OF_THE_THESIS),
+    "shm-iommufd": Method("--shm --iommufd", needs=Needs(iommufd=True)),
+    "hugetlb-iommufd": Method("--hugetlb --iommufd", needs=ON_HUGETLB),
+    "registered": Method("--hugetlb --iommufd --keep-mapped", "--keep-mapped", ON_HUGETLB),
+}
 
 SCRIPT = """
 ({server} & echo $! >pid) | grep ready >/dev/null || exit
@@ -47,30 +69,37 @@ def _row(rounds: list[Row], size: int, *, is_real: bool) -> Row:
     }
 
 
-def _measure_row(place: Place, method: str, transfer: bool, clients: int, size: int) -> Row:
+def _measure_row(place: Place, name: str, transfer: bool, clients: int, size: int) -> Row:
+    method = METHODS[name]
     requests = max(2, BYTES_IN_A_ROUND // size // (4 if place.quick else 1))
     counts = clients, size, requests, QUICK_ROUNDS if place.quick else ROUNDS
-    options = f"{METHODS[method]} {'' if transfer else '--no-transfer'} --max-bytes {size}"
+    options = f"{method.server} {'' if transfer else '--no-transfer'} --max-bytes {size}"
 
     # A new guest and one command, since what VFIO costs depends on which frames are free.
     # Shared memory may take only half of RAM.
-    with place.target(memory=f"{(256 * MIB + 2 * clients * size) // MIB + 1}M") as target:
+    memory = f"{(256 * MIB + 2 * clients * size) // MIB + 1}M"
+    append = method.needs.kernel_options(clients * max(size, method.needs.hugetlb_page))
+    with place.target(memory=memory, append=append) as target:
+        client = "bench-nvme", *place.timing, method.client, "socket", *map(str, counts)
         script = SCRIPT.format(
             server=f"nvme-server --take {options} {target.device or DRIVE} socket",
-            clients=" ".join(["bench-nvme", *place.timing, "socket", *map(str, counts)]),
+            clients=" ".join(client),
         )
         results = rows_from(target, "sh", "-c", script)
-    facts = {"method": method, "transfer": transfer, "clients": clients}
+    facts = {"method": name, "transfer": transfer, "clients": clients}
     return facts | _row(results, size, is_real=bool(place.machine))
 
 
 def measure(place: Place) -> list[Row]:
     rows: list[Row] = []
-    setups = list(product((True, False), METHODS))
-    for number, (transfer, method) in enumerate(setups, 1):
-        say(f"{method}, {'with' if transfer else 'without'} transfer ({number} of {len(setups)})")
-        shapes = product(CLIENTS, QUICK_SIZES if place.quick else SIZES)
-        rows += [_measure_row(place, method, transfer, *shape) for shape in shapes]
+    sizes = QUICK_SIZES if place.quick else SIZES
+    for number, (name, method) in enumerate(METHODS.items(), 1):
+        say(f"{name} ({number} of {len(METHODS)})")
+        if method.needs.are_met(place, name, max(sizes)):
+            for setup, size in product(method.setups, sizes):
+                case = name, *setup, size
+                part = "-".join(map(str, case))
+                rows.append(place.part(part, partial(_measure_row, place, *case)))
     return rows
 
 
@@ -82,34 +111,35 @@ def _groups(rows: list[Row]) -> Iterator[tuple[str, str, list[Row]]]:
         yield f"{clients}-{how}-transfer", title, select(rows, clients=clients, transfer=transfer)
 
 
-def _line(morsel: Row, shm: Row) -> tuple[str, ...]:
-    def both(cell: str) -> str:
-        return f"{cell.format(**morsel)} / {cell.format(**shm)}"
-
+def _line(row: Row, morsel: Row) -> tuple[str, ...]:
+    counts = (row[name] for name in ("commands", "table_reads", "iotlb_misses"))
     return (
-        format_size(morsel["bytes"]),
-        both("{instructions:,}"),
-        f"{shm['instructions'] / morsel['instructions']:.1f}",
-        f"{morsel['checksum_instructions']:,}",
-        both("{kernel_share:.1%}"),
-        both("{commands:.0f}"),
-        both("{table_reads:.0f}"),
-        both("{spread:.1%}"),
+        f"{format_size(row['bytes'])}, {row['method']}",
+        f"{row['instructions']:,}",
+        f"{row['instructions'] / morsel['instructions']:.2f}",
+        f"{row['checksum_instructions']:,}",
+        f"{row['kernel_share']:.1%}",
+        *("" if count is None else f"{count:,.0f}" for count in counts),
+        f"{row['spread']:.1%}",
     )
 
 
 def tables(rows: list[Row]) -> Iterator[Table]:
-    heading = "instructions, morsel / shm", "ratio", "checksum alone", "in the kernel"
+    costs = "instructions", "of a morsel's", "checksum alone", "in the kernel"
     for _, title, group in _groups(rows):
-        lines = [_line(*select(group, bytes=size)) for size in distinct(group, "bytes")]
-        yield Table((title, *heading, "commands", "table reads", "spread"), lines)
+        lines = [
+            _line(row, *select(group, method="morsel", bytes=row["bytes"]))
+            for row in sorted(group, key=lambda row: row["bytes"])
+        ]
+        yield Table((title, *costs, "commands", "table reads", "IOTLB misses", "spread"), lines)
 
 
 def plots(rows: list[Row]) -> Iterator[Plot]:
     def points(
         group: list[Row], value: Callable[[Row], float]
     ) -> dict[str, list[tuple[int, float]]]:
-        return {m: [(r["bytes"], value(r)) for r in select(group, method=m)] for m in METHODS}
+        methods = distinct(group, "method")
+        return {m: [(r["bytes"], value(r)) for r in select(group, method=m)] for m in methods}
 
     for name, title, group in _groups(rows):
         rates = points(group, lambda row: row["bytes_per_instruction"])

@@ -1,14 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Where a benchmark runs: in guests that it sizes itself, or on a borrowed machine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, TypeVar, cast
 
+from amdvi_lab.bench.resume import remembered
 from amdvi_lab.target import Target
 from amdvi_lab.vm import Vm, VmConfig
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,11 @@ class Place:
     machine: Target | None = None
     cancel: Event = field(default_factory=Event)
     only: Sequence[str] = ()  # patterns for the names of mutants
+    parts: Path | None = None  # the folder for finished parts
+
+    def part(self, name: str, work: Callable[[], T]) -> T:
+        """What `work` returns, which must be JSON, or what it returned to an interrupted run."""
+        return cast(T, remembered(self.parts / f"{name}.json", work)) if self.parts else work()
 
     def target(self, **options: Any) -> AbstractContextManager[Target]:
         """The real machine, or else a new guest in which each instruction takes one nanosecond."""

@@ -2,6 +2,7 @@
 """One buffer pool on the NVMe drive, with four ways to read and write its pages."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.plots import Bars, Plot
@@ -25,7 +26,7 @@ def _measure_row(place: Place, backend: str) -> Row:
 
 
 def measure(place: Place) -> list[Row]:
-    return [_measure_row(place, backend) for backend in DRIVES]
+    return [place.part(backend, partial(_measure_row, place, backend)) for backend in DRIVES]
 
 
 def tables(rows: list[Row]) -> Iterator[Table]:

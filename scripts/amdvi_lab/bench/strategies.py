@@ -179,8 +179,8 @@ def measure(place: Place) -> list[Row]:
     # Guests that count instructions do not slow each other's clocks.
     pool = ThreadPoolExecutor(parallelism())
     try:
-        presets = pool.map(partial(measure_preset, place), PRESETS)
-        morsels = pool.submit(measure_morsels, place)
+        presets = pool.map(lambda n: place.part(n, partial(measure_preset, place, n)), PRESETS)
+        morsels = pool.submit(place.part, "morsel", partial(measure_morsels, place))
         return _page_tables_alone([*(row for rows in presets for row in rows), morsels.result()])
     finally:
         place.cancel.set()

@@ -5,18 +5,15 @@ A mutant is one flush or wait that is removed, moved or given a wrong argument. 
 them, and `kernel.py` builds one kernel that has them all, of which at most one is switched on.
 `trial.py` runs the scripts of `load.py` with each, and `score.py` sums up the outcomes.
 
-Outcomes are saved in the cache, and are used again only while `outcomes_key` is the same.
+Outcomes are saved in the cache, and are used again only while `resume.key_for` is the same.
 """
 
 import hashlib
-import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
-from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from amdvi_lab import build
 from amdvi_lab.bench.mutants import kernel, score, trial
@@ -24,11 +21,10 @@ from amdvi_lab.bench.mutants.generator import Mutant
 from amdvi_lab.bench.mutants.score import tables
 from amdvi_lab.bench.place import Place
 from amdvi_lab.bench.plots import Bars, Plot
+from amdvi_lab.bench.resume import key_for, remembered
 from amdvi_lab.bench.rows import Row, select
 from amdvi_lab.build.recipe import derived
-from amdvi_lab.build.sources import sha256_of
 from amdvi_lab.errors import UsageError
-from amdvi_lab.paths import PACKAGE, files_below, write_if_changed
 from amdvi_lab.text.messages import say
 
 __all__ = ["measure", "plots", "tables"]
@@ -47,30 +43,9 @@ def choose(mutants: Sequence[Mutant], patterns: Sequence[str]) -> list[Mutant]:
     return sorted(chosen, key=lambda mutant: hashlib.sha256(mutant.name.encode()).digest())
 
 
-def outcomes_key(built: Sequence[Path], package: Path = PACKAGE) -> bytes:
-    """Covers all that can change an outcome: the builds, the harness and its libraries.
-
-    The whole harness counts, since a list of the modules that matter would go out of date. Only
-    survivors.toml is left out, because it is applied to outcomes after they have been saved. The
-    path of each build is a hash of its sources.
-    """
-    ignored = {"__pycache__", "sources", score.SURVIVORS.name}
-    names = (path.relative_to(package) for path in files_below(package))
-    own = {str(name): sha256_of(package / name) for name in names if ignored.isdisjoint(name.parts)}
-    libraries = sorted({f"{each.name} {each.version}" for each in metadata.distributions()})
-    return repr((built, own, libraries)).encode()
-
-
 def _folder_of_outcomes(image: Path) -> Path:
     built = [image, build.artifact("qemu"), build.artifact("initrd")]
-    return derived("mutant-outcomes", outcomes_key(built), lambda _: None)
-
-
-def remembered(path: Path, work: Callable[[], object]) -> Any:
-    """The result of `work`, saved as JSON at `path`, so that an interrupted run can resume."""
-    if not path.exists():
-        write_if_changed(path, json.dumps(work(), indent=1).encode())
-    return json.loads(path.read_text())
+    return derived("mutant-outcomes", key_for(built), lambda _: None)
 
 
 def measure(place: Place) -> list[Row]:
