@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, groupby
+from os.path import normpath
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,9 +78,8 @@ def _frame(address: int, function: str, place: str, root: str) -> Frame:
     ):
         return Frame(address, function)
     # Generated files lie in the build folder, which the compiler calls ".".
-    return Frame(
-        address, function, f"/{file}".rpartition("/./")[2].removeprefix("/"), int(match[2])
-    )
+    file = f"/{file}".rpartition("/./")[2].removeprefix("/")
+    return Frame(address, function, normpath(file), int(match[2]))
 
 
 def _addr2line(
