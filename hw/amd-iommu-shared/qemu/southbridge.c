@@ -6,6 +6,8 @@
  * interrupts unless IVRS agrees. Older versions compare the ID, and newer ones
  * look at the class of the function that has it. This one has nothing else.
  *
+ * amd-iommu-shared creates it. QEMU's own amd-iommu does not, so a user can.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
@@ -70,8 +72,8 @@ static void class_init(ObjectClass *oc, const void *data)
     pc->class_id = PCI_CLASS_SERIAL_SMBUS;
     dc->vmsd = &vmstate;
     dc->hotpluggable = false;
-    /* Part of amd-iommu-shared, which creates it. */
-    dc->user_creatable = false;
+    dc->desc = "The function that Linux expects at 00:14.0, for amd-iommu";
+    set_bit(DEVICE_CATEGORY_MISC, dc->categories);
 }
 
 static const TypeInfo types[] = {

@@ -39,7 +39,7 @@ class Machine:
 
     def _iommu_of(self, root_bus: str | None) -> list[str]:
         iommus = (iommu for iommu in self.iommus if iommu.root_bus == root_bus)
-        return [word for iommu in iommus for word in ("-device", iommu.option())]
+        return [word for iommu in iommus for word in iommu.arguments()]
 
     def arguments(self) -> list[str]:
         """Put these last on the command line: they end with the user's, which must override all."""

@@ -12,6 +12,9 @@ MODELS = {
     "intel": "intel-iommu,intremap=on",
 }
 
+# Linux 7.3 remaps no interrupts without this function, and QEMU's model does not create it.
+SOUTHBRIDGE = "amd-iommu-shared-southbridge,addr=14.0"
+
 
 @dataclass(frozen=True)
 class Iommu:
@@ -33,3 +36,8 @@ class Iommu:
         place = {"id": self.id, "root-bus": self.root_bus}
         words = [*self.settings, *(f"{name}={value}" for name, value in place.items() if value)]
         return ",".join([MODELS[self.model], *map(escape, words)])
+
+    def arguments(self) -> list[str]:
+        """All that QEMU's command line needs for it."""
+        companion = ["-device", SOUTHBRIDGE] if self.model == "stock" else []
+        return ["-device", self.option(), *companion]
