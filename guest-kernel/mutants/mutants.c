@@ -6,6 +6,7 @@
  * Nothing is locked. A race can lose a visit but not all of them, or log a
  * caller twice.
  */
+#include <linux/console.h>
 #include <linux/iommu-mutants.h>
 #include <linux/kernel.h>
 #include <linux/moduleparam.h>
@@ -32,8 +33,11 @@ static void log_once(void *site, void *returns_to)
 		if (!logged[i].site) {
 			logged[i].site = site;
 			logged[i].returns_to = returns_to;
+			/* So that it is written now, and not later by a thread */
+			nbcon_cpu_emergency_enter();
 			pr_warn("mutant reached at %lx from %lx\n", (unsigned long)site,
 				(unsigned long)returns_to);
+			nbcon_cpu_emergency_exit();
 			return;
 		}
 	}

@@ -61,9 +61,8 @@ def test_markers_in_the_guests_kernel(evaluate):
         "MMIO_MARKERS_OFFSET": "AVI_REG_MARKERS",
         "MODEL_SIGNATURE": "AVI_MARKER_SIGNATURE",
         **{f"MARKERS_{name}": f"AVI_MARKERS_{name}" for name in ("WANTED", "PORT", "SIGNATURE")},
-        **{f"MARKER_{name}": f"AVI_MARKER0_{name}" for name in ("GUEST", "MORE", "ID", "PASID")},
+        **{f"MARKER_{name}": f"AVI_MARKER0_{name}" for name in ("GUEST", "ID", "PASID")},
         "MARKER_TEXT_SIZE": "AVI_MARKER_SIZE - AVI_MARKER_TEXT",
-        "MARKER_MAX_MORE": "AVI_MARKER_TAIL_WORDS / 2",
         "sizeof(struct marker)": "AVI_MARKER_SIZE",
         "offsetof(struct marker, text)": "AVI_MARKER_TEXT",
     }

@@ -53,7 +53,7 @@ def test_iommu_that_caches_absent_entries_hears_of_new_pages(vm, options):
     devices=probes(2),
 )
 def test_suite_on_intels_first_stage(vm):
-    """Linux 6.12 gives only type1 such domains. QEMU's walks are incoherent, hence a mirror."""
+    """QEMU's walks are incoherent, hence a mirror."""
     for case in cases(*APPROACH_SUITE, orders=[2]):
         run_case(vm, case, "--approach=3 --no-write-only")
 

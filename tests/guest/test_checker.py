@@ -60,14 +60,14 @@ PLANTED = {
     "early-free": (
         {},
         "morsel-selftest --guest-tables huge_page_replaces_an_empty_table",
-        ("stale guest directory entry left cached", "judged"),
+        ("stale guest directory entry used", "judged"),
     ),
 }
 
 # With the markers off. The options and workload, and the rule that is broken.
 UNMAP = "morsel-selftest unmap_stops_dma"
 UNDONE_FIXES = {
-    "early-free": ({}, PLANTED["early-free"][1], "stale-entry"),
+    "early-free": ({}, PLANTED["early-free"][1], "stale-use"),
     "no-alias-flush": ({"devices": BEHIND_A_BRIDGE}, MOVE_INTERRUPTS, "stale-use"),
     "wrong-size": ({}, READ_A_BLOCK.replace("4K", "64K"), "stale-entry"),
     "no-gather": ({"properties": ["npcache=on"]}, UNMAP, "stale-use"),
@@ -97,7 +97,7 @@ pytestmark = pytest.mark.kernel_warning("IO_PAGE_FAULT", "callbacks suppressed")
 @pytest.mark.parametrize("bug", PLANTED)
 def test_planted_bug_is_traced_to_its_function(boot, bug):
     options, workload, (title, part) = PLANTED[bug]
-    function = planted.function_with(bug)
+    function = planted.pattern_for(bug)
     vm = boot(**options)
     vm.shell(workload)
     assert vm.take_findings() == []
@@ -105,15 +105,15 @@ def test_planted_bug_is_traced_to_its_function(boot, bug):
     vm.shell(f"echo {bug} >{SWITCH}; {workload} || true")
     findings = vm.take_findings()
     frames = [frame for f in findings if f.title == title for frame in getattr(f, part).stack]
-    guilty = [frame for frame in frames if frame.function == function]
+    guilty = [frame for frame in frames if re.fullmatch(function, frame.function or "")]
     assert guilty, format_all(findings)
-    assert (guilty[0].file.startswith("drivers/iommu/amd/"), guilty[0].line > 0) == (True, True)
+    assert (guilty[0].file.startswith("drivers/iommu/"), guilty[0].line > 0) == (True, True)
 
 
 @pytest.mark.parametrize("bug", UNDONE_FIXES)
 def test_real_bug_is_found_with_no_help(bug):
     options, workload, rule = UNDONE_FIXES[bug]
-    function = planted.function_with(SHOWN_IN_PLACE_OF.get(bug, bug))
+    function = planted.pattern_for(SHOWN_IN_PLACE_OF.get(bug, bug))
     config = VmConfig(check=True, append="iommu.strict=1 amd_iommu.markers=off", **options)
     with Vm(config) as vm:
         vm.run("sh", "-c", f"echo {bug} >{SWITCH}; {workload}", check=False)

@@ -56,11 +56,11 @@ def test_stale_dma_counts_after_a_reset():
     assert (vm.boots, len(vm.result.findings), vm.result.findings[0].use.count) == (2, 1, 1)
 
 
-@pytest.mark.long
+@pytest.mark.parametrize("kernel", [None, pytest.param(NEWEST, marks=pytest.mark.long)])
 @pytest.mark.parametrize("is_flushed", [True, False])
-def test_write_to_a_page_after_munmap_under_sva(is_flushed):
-    """The process unbinds at once, which flushes all of its address space. Our 6.12 has no SVA."""
-    config = VmConfig(check=True, kernel=NEWEST, share=actor.folder(NEWEST))
+def test_write_to_a_page_after_munmap_under_sva(kernel, is_flushed):
+    """The process unbinds at once, which flushes all of its address space."""
+    config = VmConfig(check=True, kernel=kernel, share=actor.folder(kernel))
     with Vm(config) as vm:
         vm.shell(f"{actor.LOAD}; mkfifo /tmp/go /tmp/done")
         steps = actor.calls("share_page dma"), actor.calls("munmap dma unbind")

@@ -12,19 +12,21 @@ from pathlib import Path
 import pytest
 
 import planted
+import soak
 import unpatched
 from amdvi_lab.build import kconfig, kernel, kselftests, own, parts
 from amdvi_lab.build.job import Job, parallelism
 from amdvi_lab.build.tree import PATCHED_FILE
 from amdvi_lab.paths import locked
+from lab import lab
 
 SELFTESTS = {
     "iommufd": "./iommufd",
     "khugepaged": "mkswap /dev/nvme0n1 && swapon /dev/nvme0n1 && ./khugepaged",
     "mkdirty": "./mkdirty",
     "pkey_sighandler_tests": "./pkey_sighandler_tests",
-    # Root's run would want hugetlbfs, which neither kernel has. It goes on in a child.
-    "protection_keys": "su user -c ./protection_keys | grep -A9 'all tests OK'",
+    # As root it would reserve hugetlb pages. It goes on in a child, which the pipe waits for.
+    "protection_keys": "su user -c ./protection_keys | cat",
     "soft-dirty": "./soft-dirty",
     "split_huge_page_test": "./split_huge_page_test",
     "transhuge-stress": "./transhuge-stress -d 10",
@@ -43,10 +45,18 @@ CHOICES = sorted(
     }
 )
 NAMED_FILE = re.compile(r'(?m)^(?:#include|source) [<"]([^>"]+)')
+# Linux uses these two, and Debian 12's sparse lacks the one and cannot evaluate the other.
+SPARSE = "sparse -D__typeof_unqual__=__typeof__ '-D__builtin_strlen(s)=(sizeof(s)-1)'"
+FORMATS = "drivers/iommu/generic_pt/fmt"
 # For each header that a patch may change without any file that includes it
 USER_OF = {
     "include/linux/iommu.h": "drivers/iommu/iommu.c",
-    "drivers/iommu/iommu-pages.h": "drivers/iommu/amd/io_pgtable.c",
+    "drivers/iommu/iommu-pages.h": "drivers/iommu/amd/iommu.c",
+    "drivers/iommu/generic_pt/iommu_pt.h": f"{FORMATS}/iommu_amdv1.c",
+    "drivers/iommu/generic_pt/kunit_iommu_pt.h": f"{FORMATS}/kunit_iommu_amdv1.c",
+    f"{FORMATS}/x86_64.h": f"{FORMATS}/iommu_x86_64.c",
+    f"{FORMATS}/vtdss.h": f"{FORMATS}/iommu_vtdss.c",
+    f"{FORMATS}/riscv.h": f"{FORMATS}/iommu_riscv64.c",
 }
 SMALL_TREE = kernel.tree_with(["planted"], variant="small")
 WITHOUT_MORSELS = kernel.Variant("small-kernel", SMALL_TREE, ("small", *parts.configs(["planted"])))
@@ -77,7 +87,7 @@ def test_amd_driver_knows_nothing_of_morsels():
         files = kernel.TREE.patched_files()
     files |= {name: path.read_bytes() for name, path in kernel.TREE.overlay().items()}
     driver = {name: text for name, text in files.items() if name.startswith("drivers/iommu/amd/")}
-    assert "drivers/iommu/amd/guest_domain.c" in driver
+    assert "drivers/iommu/amd/demand_paging.c" in driver
     assert [name for name, text in driver.items() if b"morsel" in text.lower()] == []
 
 
@@ -115,7 +125,7 @@ def test_each_patch_compiles_and_uses_nothing_from_a_later_one(tmp_path):
     steps = [
         (part, patch) for part in parts.PARTS for patch in sorted(part.patches.glob("*.patch"))
     ]
-    config = without_debug_info(*kernel.USUAL)
+    config = without_debug_info(*kernel.USUAL, "kunit")
     overlay, compiled, unresolved = {}, set(), {}
     tree = replace(SMALL_TREE, patch_directory=applied, parts=(), overlay=lambda: overlay)
 
@@ -174,7 +184,7 @@ def test_sparse_is_quiet_on_our_files():
     ours = kernel.TREE.overlay()
     sources = [name for name in ours if name.endswith(".c")]
     with locked(kernel.RECIPE.name):
-        make = ["make", f"O={kernel.TREE.home() / 'build'}", "C=2"]
+        make = ["make", f"O={kernel.TREE.home() / 'build'}", "C=2", f"CHECK={SPARSE}"]
         output = subprocess.run(
             [*make, *(name[:-1] + "o" for name in sources)],
             cwd=kernel.TREE.prepare(),
@@ -213,6 +223,30 @@ def test_patched_files_compile_with_our_options_switched_off(tmp_path):
     assert [name for name in symbols(objects, "-u") if "morsel" in name] == []
 
 
+@pytest.mark.long
+def test_generic_pt_passes_its_unit_tests_on_the_debug_kernel(boot):
+    """They count all of the kernel's IOMMU tables to find leaks, so the guest has no IOMMU."""
+    # Under KASAN, upstream's own cases take over ten minutes.
+    cases = "*" if soak.IS_EXHAUSTIVE else "test_shared_*"
+    machine = {"iommu": "none", "cpus": 1, "append": "log_buf_len=4M", "check": False}
+    vm = boot(debug_kernel=True, load=[f"kunit filter_glob=*.{cases}"], **machine)
+    vm.put(kernel.DEBUG.ensure() / "iommu_pt_kunit_test.ko", "/tmp/tests.ko")
+    log = vm.run("sh", "-c", "insmod /tmp/tests.ko && dmesg", timeout=7200).text
+    assert re.findall(r".*not ok.*", log) == []
+    # The mock format's pages are too small to be shared.
+    for name in ("amdv1", "x86_64", "vtdss", "riscv_64"):
+        suite = log.split(f" {name}_iommu_test\n")[1]
+        assert len(re.findall(r"(?m) ok \d+ test_shared_\w+$", suite)) == 4, name
+
+
+@pytest.mark.long
+def test_pristine_tree_with_morsels_runs_the_demo():
+    options = [f"--kconfig={option}" for option in unpatched.KCONFIG]
+    tree = "--kernel-tree", unpatched.tree(), "--with", "morsels"
+    result = lab("run", *tree, *options, "--check", "morsel-demo", timeout=3600)
+    assert (result.returncode, result.stdout.count(b"\nok ")) == (0, 5), result.stderr.decode()
+
+
 @pytest.fixture(scope="module")
 def unpatched_kernel():
     return own.build_tree(unpatched.tree(), options=kconfig.read(unpatched.KCONFIG))
@@ -226,6 +260,7 @@ def results(vm, name):
 
 
 @pytest.mark.long
+@pytest.mark.kernel_warning("x86/PAT: iommufd")  # Its mock device offers RAM as if it were MMIO.
 @pytest.mark.parametrize("name", SELFTESTS)
 def test_linuxs_selftest_cannot_tell_our_kernel_from_its_own(boot, unpatched_kernel, name):
     # iommufd's mock IOMMU works only where it is the only one.

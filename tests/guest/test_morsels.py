@@ -16,7 +16,7 @@ def test_in_processes(vm, case):
     run_case(vm, case)
 
 
-@pytest.mark.vm(memory="256M")
+@pytest.mark.vm(memory="288M")  # The debug kernel and our image take 155 MiB of it.
 @pytest.mark.parametrize("case", cases("pressure.c"))
 def test_under_pressure(vm, case):
     run_case(vm, case)
@@ -48,7 +48,8 @@ def test_either_interface(vm, case, interface):
 
 @REFUSED_DMA
 @ALL_64_BITS
-@pytest.mark.vm(profile="full")  # for dirty tracking
+# For dirty tracking, but with the HyperTransport range still reserved
+@pytest.mark.vm(profile="full", properties=["htignoresup=off"])
 @pytest.mark.parametrize("case", cases("iommufd.c"))
 def test_iommufd(vm, case):
     run_case(vm, case)

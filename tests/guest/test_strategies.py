@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+import actor
 import soak
 from amdvi_lab.bench.rows import rows_from
 from amdvi_lab.errors import LostVm
@@ -81,6 +82,20 @@ def carry_data(boot, strategy, more="", **options):
 @pytest.mark.parametrize("strategy", MIXTURES, ids=name_of)
 def test_data_arrives_intact(boot, strategy):
     carry_data(boot, strategy)
+
+
+@pytest.mark.kernel_warning("taints kernel")
+@pytest.mark.parametrize("reuse", REUSES[1:])
+def test_only_a_persistent_mapping_serves_a_part_of_its_pages(boot, reuse):
+    # With PASIDs, Linux would give the device an identity domain.
+    vm = boot(append=f"dma_strategy.reuse={reuse}", share=actor.folder(), properties=["gtsup=off"])
+    vm.shell(actor.LOAD)
+    before = statistics(vm)["reused"]
+    vm.shell(actor.calls("map_part"))
+    assert (statistics(vm)["reused"] - before, vm.counters()["aborted"]) == (
+        reuse == "persistent",
+        0,
+    )
 
 
 @pytest.mark.long

@@ -115,7 +115,7 @@ def test_profile_is_of_whole_system_calls():
     rows = json.loads(lab("bench", "profile", "--json").stdout)
     for operation in ("map", "unmap"):
         functions = {row["function"] for row in select(rows, operation=operation)}
-        assert {"entry_SYSCALL_64", f"amd_iommu_{operation}_shared_table"} <= functions
+        assert {"entry_SYSCALL_64", f"iommu_{operation}_shared_table"} <= functions
 
 
 def test_forwarder_misses_once_its_pages_outnumber_the_entries(boot):

@@ -186,7 +186,7 @@ def test_choice_of_parts_brings_what_they_need_in_order():
 def test_every_file_of_the_series_is_in_a_part():
     others = "config", "mutants"
     files = {path for path in paths.files_below(parts.HOME) if path.parent.name not in others}
-    assert files - set(kernel.TREE.inputs()) == set()
+    assert [path.name for path in files - set(kernel.TREE.inputs())] == ["cover-letter.txt"]
 
 
 @pytest.fixture

@@ -115,7 +115,7 @@ def test_own_tree_is_built_and_booted_with_its_symbols(tmp_path):
     options = ["--kernel-tree", tree, "--trace", tmp_path / "trace"]
     options += [f"--kconfig={option}" for option in unpatched.KCONFIG]
     result = lab("run", *options, "--", "sh", "-c", "uname -r; ! ls /dev/morsel", timeout=3600)
-    assert (result.returncode, result.stdout[:5]) == (0, b"6.12."), result.stderr.decode()
+    assert (result.returncode, result.stdout[:4]) == (0, b"7.3."), result.stderr.decode()
     assert re.search(rb"does not have .*CONFIG_MORSEL", result.stderr)
     assert b"amd_iommu_" in lab("trace", "show", "--stacks", tmp_path / "trace").stdout
     assert not (tree / ".config").exists()

@@ -83,7 +83,8 @@ def running(tag):
         "--",
         "sh",
         "-c",
-        "echo '<0>last words' >/dev/kmsg; echo up; sleep 600",
+        # A kernel thread writes the console, so give it time.
+        "echo '<0>last words' >/dev/kmsg; sleep 1; echo up; sleep 600",
     ]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(argv, text=True, **pipes) as process:

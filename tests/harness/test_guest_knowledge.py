@@ -191,27 +191,29 @@ def test_damaged_types_are_passed_over(tmp_path):
 
 
 # Our own kernel lacks these, or does not need them.
-NOT_OF_OURS = {
-    *("dma_map_phys", "dma_unmap_phys", "dma_iova_link", "dma_iova_unlink", "dma_iova_destroy"),
-    *("dma_need_unmap", "dma_pool_create_node", "kfree_nolock", "free_frozen_pages"),
-    *("__free_frozen_pages", "free_unref_page_list", "__free_pages_ok"),
-}
+NOT_OF_OURS = {"free_unref_page", "dma_pool_create", "free_unref_page_list", "__free_pages_ok"}
 
 
 @pytest.mark.parametrize("name", [name for name in dma_api.FUNCTIONS if name not in NOT_OF_OURS])
 def test_renamed_hook_is_missed(bzimage, name):
     lacks = renamed(bzimage, name).dma_lacks()
-    assert f"{name}()" in lacks
+    # A function that has had several names is reported by its first.
+    (need,) = (n for n in (*dma_api.ESSENTIAL, *dma_api.WANTED) if name in n.names.split())
+    assert f"{need.names.split()[0]}()" in lacks
     # Without any part of the API itself, the sanitizer would accuse drivers that are right.
     assert NO_DMA_API in lacks or not name.startswith("dma_")
 
 
 @pytest.mark.parametrize("name", sorted(NOT_OF_OURS))
 def test_renamed_hook_of_another_version_is_missed(name):
-    is_old = name in ("free_unref_page_list", "__free_pages_ok")
-    version = (6, 1) if is_old else NEWEST_VERSION
-    gone = {"free_unref_folios"} if is_old else {"free_unref_page", "dma_pool_create"}
-    functions = {*dma_api.FUNCTIONS} - gone
+    version = (6, 1)
+    newer = {
+        "free_unref_folios",
+        "dma_pool_create_node",
+        "free_frozen_pages",
+        "__free_frozen_pages",
+    }
+    functions = {*dma_api.FUNCTIONS} - newer
     needs = *dma_api.ESSENTIAL, *dma_api.WANTED
     assert dma_api.missing(needs, functions, version) == []
     assert len(dma_api.missing(needs, functions - {name}, version)) == 1

@@ -121,6 +121,11 @@ def test_flush_is_not_moved_ahead_of_what_it_needs():
     assert [(mutant.name, mutant.line) for mutant in mutants] == [("f/queue_command/remove", 5)]
 
 
+def test_function_of_generic_pt_is_known_by_the_name_inside_its_macro():
+    mutants, _ = generate({"toy.h": "static int NS(unmap)(int a)\n{\n\tflush_all();\n}\n"})
+    assert [mutant.name for mutant in mutants] == ["unmap/flush_all/remove"]
+
+
 @pytest.fixture(scope="module")
 def linux():
     return kernel.mutate()[0]
@@ -129,7 +134,8 @@ def linux():
 def test_linux_has_mutants_of_every_kind_in_every_part(linux):
     assert len({mutant.name for mutant in linux}) == len(linux) > 250
     assert len({mutant.operator for mutant in linux}) == 8
-    for part in ("amd/", "iommu/iommu.c", "dma-iommu", "shared-table", "vfio", "iommufd", "morsel"):
+    core = "iommu/iommu.c", "dma-iommu", "generic_pt", "shared-table"
+    for part in (*core, "amd/", "vfio", "iommufd", "morsel"):
         assert any(part in mutant.file for mutant in linux), part
 
 

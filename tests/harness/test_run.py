@@ -180,11 +180,14 @@ def test_gdb_attaches_as_the_hint_says():
         try:
             gdb = shlex.split(process.stderr.readline().partition("waiting for: ")[2])
             script = ["-ex", "hbreak amd_iommu_init_pci", "-ex", "hbreak iommu_device_register"]
-            script += ["-ex", "continue", "-ex", "delete", "-ex", "detach"]
+            script += ["-ex", "continue", "-ex", "ptype struct page", "-ex", "delete"]
+            script += ["-ex", "hbreak iommu_map", "-ex", "continue", "-ex", "detach"]
             session = subprocess.run(
                 [*gdb, "-batch", *script], capture_output=True, text=True, timeout=100
             )
             assert re.search(r"hit Breakpoint.* at .*drivers/iommu/", session.stdout)
+            assert re.search(r"(?s)type = struct page \{.*_refcount", session.stdout)
+            assert re.search(r"iommu_map \(.*size=(size@entry=)?4096, prot", session.stdout)
             assert process.stdout.read() == "went on\n"
         finally:
             process.kill()

@@ -24,7 +24,7 @@ def test_findings_give_123_live_and_from_the_trace(tmp_path):
     options = ["--check", "--trace", tmp_path / "trace", "--inject", "strip-pde:1+"]
     live = lab("run", *options, "morsel-demo")
     assert (live.returncode, live.stdout.count(b"\nok ")) == (123, 4)
-    assert re.search(rb"#\d+ +\w+ drivers/iommu/amd/shared_table.c:\d+\n", live.stderr)
+    assert re.search(rb"#\d+ +\w+ drivers/iommu/shared-table.c:\d+\n", live.stderr)
     flush = planted.function_with("no-pde")
     assert re.search(rf"(?s)then ran: .*{flush}.*its PDE bit is clear", live.stderr.decode())
 

@@ -4,8 +4,6 @@
 
 #include "selftest.h"
 
-#define INTEL_IOMMU "/sys/class/iommu/dmar0"
-
 static int map_page_at(struct bench *bench, void *page, uint64_t iova)
 {
 	return morsel_map_buffer_at(bench->domain, page, PAGE, MORSEL_READ, iova);
@@ -41,13 +39,12 @@ TEST_EACH_ORDER(each_mapping_has_its_own_rights_and_life)
 	struct bench bench = make_bench();
 	uint64_t both = must_map(&bench, filled.morsel, MORSEL_READ_WRITE);
 	uint64_t read_only = must_map(&bench, filled.morsel, MORSEL_READ);
-	bool can_deny_reads = setup.has_write_only && (order || access(INTEL_IOMMU, F_OK));
-	int write_rights = can_deny_reads ? MORSEL_WRITE : MORSEL_READ_WRITE;
+	int write_rights = setup.has_write_only ? MORSEL_WRITE : MORSEL_READ_WRITE;
 	uint64_t write_only = must_map(&bench, filled.morsel, write_rights), refused;
 	struct probe *probe = &bench.probe;
 
 	CHECK(device_sees(probe, both, "first") && device_sees(probe, read_only, "first"));
-	if (can_deny_reads)
+	if (setup.has_write_only)
 		CHECK(!device_sees(probe, write_only, "first"));
 	else
 		CHECK_ERRNO(morsel_map(bench.domain, filled.morsel, MORSEL_WRITE, &refused),

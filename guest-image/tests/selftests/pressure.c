@@ -55,7 +55,9 @@ TEST(ordinary_memory_is_swapped_out_for_a_morsel)
 	pid_t holder = hold_ordinary_memory(48 * MIB);
 	uint64_t end = fill_memory(morsel);
 
-	CHECK(signal_on_write(memory + end) == SIGBUS);
+	/* The kernel may have freed a few pages since, but far fewer than are written below. */
+	for (uint64_t limit = end + STEP; signal_on_write(memory + end) != SIGBUS; end += PAGE)
+		CHECK(end < limit);
 	CHECK(!system("mkswap " DRIVE_NODE " >/dev/null") && !swapon(DRIVE_NODE, 0));
 	for (uint64_t offset = end; offset < end + 32 * MIB; offset += PAGE)
 		memory[offset] = 1;

@@ -108,6 +108,8 @@ TEST(process_replaces_pages_that_a_device_keeps)
 	char *memory = map_pages(&bench, &iova);
 
 	CHECK(device_writes(&bench.probe, iova, "old"));
+	/* New pages wait in a per-CPU batch for the LRU, which holds a reference. This drains it. */
+	CHECK(!madvise(memory, PAGES * PAGE, MADV_COLD));
 	CHECK(!madvise(memory, PAGES * PAGE, MADV_DONTNEED));
 	strcpy(memory, "new");
 	CHECK(device_sees(&bench.probe, iova, "old"));

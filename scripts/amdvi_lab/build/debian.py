@@ -17,7 +17,7 @@ from amdvi_lab.errors import LabError
 
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 QEMU_SUITES = ("trixie-backports", "forky", "sid")
-LINUX_SUITE = "trixie"
+LINUX_SUITE = "trixie-backports"
 XEN_SUITE = "trixie"
 # A release such as trixie or testing, or its security updates; no backports or debug symbols
 SUITE = r"[a-z]+(?:-security)?"

@@ -38,8 +38,8 @@ def _version(makefile: str) -> str:
 UPSTREAM = Upstream(
     name="linux",
     series=parts.LINUX_SERIES,
-    tested="6.12.122",
-    release_site="https://cdn.kernel.org/pub/linux/kernel/v6.x",
+    tested="7.3.11",
+    release_site="https://cdn.kernel.org/pub/linux/kernel/v7.x",
     release_file="linux-{}.tar.xz",
     checksum_file="sha256sums.asc",
     version_file="Makefile",
@@ -199,7 +199,7 @@ class Variant:
 TREE = tree_with(parts.NAMES)
 USUAL = "base", *parts.configs(parts.NAMES)
 BASE_VARIANT = Variant("kernel", TREE, USUAL)
-DEBUG_VARIANT = Variant("debug-kernel", replace(TREE, variant="debug"), (*USUAL, "debug"))
+DEBUG_VARIANT = Variant("debug-kernel", replace(TREE, variant="debug"), (*USUAL, "debug", "kunit"))
 RECIPE = BASE_VARIANT.recipe()
 DEBUG = DEBUG_VARIANT.recipe()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from amdvi_lab.errors import UsageError
 from amdvi_lab.paths import CHECKOUT, files_below
 
-LINUX_SERIES = "6.12"
+LINUX_SERIES = "7.3"
 HOME = CHECKOUT / "guest-kernel"
 PATCHES = HOME / "patches" / LINUX_SERIES
 
@@ -48,7 +48,7 @@ PARTS = (
         files=(
             "*morsel*",
             "*shared[-_]table*",
-            "*/guest_domain.*",
+            "*/generic_pt/*",
             "*/demand_paging.*",
             "*/planted_bugs.h",
         ),

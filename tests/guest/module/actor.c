@@ -121,6 +121,23 @@ static void thread(void)
 	nap();
 }
 
+/* Maps two pages through the DMA API, and then the second of them alone. */
+static void map_part(void)
+{
+	struct page *pages = alloc_pages(GFP_KERNEL, 1);
+	dma_addr_t both, second;
+
+	both = dma_map_page(&device->dev, pages, 0, 2 * PAGE_SIZE, DMA_FROM_DEVICE);
+	second = dma_map_page(&device->dev, pages, PAGE_SIZE, PAGE_SIZE, DMA_FROM_DEVICE);
+	if (WARN_ON(dma_mapping_error(&device->dev, both) ||
+		    dma_mapping_error(&device->dev, second)))
+		return;
+	dma_unmap_page(&device->dev, both, 2 * PAGE_SIZE, DMA_FROM_DEVICE);
+	target = second;
+	dma();
+	dma_unmap_page(&device->dev, second, PAGE_SIZE, DMA_FROM_DEVICE);
+}
+
 /* Gives the device a page of the process that writes the word. */
 static void share_page(void)
 {
@@ -162,7 +179,8 @@ static const struct {
 } acts[] = {
 	ACT(attach), ACT(detach), ACT(dma), ACT(unmap), ACT(unmap_next),
 	ACT(unmap_and_flush_another), ACT(unmap_many), ACT(flush), ACT(nap), ACT(work),
-	ACT(thread), ACT(share_page), ACT(munmap), ACT(unbind), ACT(warn), ACT(oops),
+	ACT(thread), ACT(map_part), ACT(share_page), ACT(munmap), ACT(unbind), ACT(warn),
+	ACT(oops),
 };
 
 /* The acts of one system call are joined by '+'. */

@@ -10,7 +10,6 @@
 #include <linux/types.h>
 
 struct iommu_domain;
-struct scatterlist;
 
 /* The numbers are the emulator's. */
 enum iommu_marker {
@@ -37,8 +36,6 @@ void __iommu_mark_range(enum iommu_marker kind, struct iommu_domain *domain,
 			unsigned long iova, size_t size);
 void __iommu_mark_map(struct iommu_domain *domain, unsigned long iova,
 		      phys_addr_t paddr, size_t size, int prot);
-void __iommu_mark_map_sg(struct iommu_domain *domain, unsigned long iova,
-			 struct scatterlist *sg, unsigned int nents, int prot);
 void __iommu_mark(enum iommu_marker kind, u16 devid, phys_addr_t table);
 __printf(1, 2) void __iommu_mark_text(const char *format, ...);
 
@@ -48,14 +45,6 @@ static inline void iommu_mark_map(struct iommu_domain *domain,
 {
 	if (iommu_markers_enabled())
 		__iommu_mark_map(domain, iova, paddr, size, prot);
-}
-
-static inline void iommu_mark_map_sg(struct iommu_domain *domain,
-				     unsigned long iova, struct scatterlist *sg,
-				     unsigned int nents, int prot)
-{
-	if (iommu_markers_enabled())
-		__iommu_mark_map_sg(domain, iova, sg, nents, prot);
 }
 
 /* The caller must not hold the domain's lock. */

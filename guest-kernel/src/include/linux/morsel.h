@@ -32,7 +32,7 @@ vm_fault_t morsel_fault(struct vm_area_struct *vma, unsigned long address,
 			unsigned int flags);
 void morsel_unmount(struct vm_area_struct *vma);
 struct page *morsel_follow_page(struct vm_area_struct *vma, unsigned long address,
-				unsigned int flags, unsigned int *page_mask);
+				unsigned int flags, unsigned long *page_mask);
 bool morsel_could_hold(u64 bytes);
 long morsel_mincore(struct vm_area_struct *vma, unsigned long start,
 		    unsigned long end, unsigned char *vec);
@@ -62,8 +62,6 @@ int morsel_iommu_map(struct morsel *morsel, struct iommu_domain *domain,
 		     unsigned long iova, int iommu_prot);
 void morsel_iommu_unmap(struct morsel *morsel, struct iommu_domain *domain,
 			unsigned long iova);
-enum morsel_approach morsel_iommu_approach(struct morsel *morsel,
-					   struct iommu_domain *domain);
 int morsel_iopf_handler(struct iopf_group *group);
 void morsel_report_meminfo(struct seq_file *m);
 unsigned long morsel_pages_held_by(struct task_struct *task);
@@ -123,12 +121,6 @@ static inline void morsel_iommu_unmap(struct morsel *morsel,
 				      struct iommu_domain *domain,
 				      unsigned long iova)
 {
-}
-
-static inline enum morsel_approach morsel_iommu_approach(struct morsel *morsel,
-							 struct iommu_domain *domain)
-{
-	return MORSEL_APPROACH_NONE;
 }
 
 static inline void morsel_report_meminfo(struct seq_file *m)

@@ -20,6 +20,7 @@
 #include <linux/slab.h>
 #include <linux/swap.h>
 
+#include "../page_alloc.h"
 #include "internal.h"
 
 /*
@@ -56,7 +57,7 @@ static struct morsel_cgroup *get_morsel_cgroup(struct mem_cgroup *memcg)
 		}
 	}
 
-	cgroup = kzalloc(sizeof(*cgroup), GFP_KERNEL);
+	cgroup = kzalloc_obj(*cgroup, GFP_KERNEL);
 	if (cgroup) {
 		cgroup->memcg = memcg;
 		cgroup->morsels = 1;

@@ -58,14 +58,14 @@ struct morsel_account {
 /**
  * struct morsel_tree - one set of tables over a morsel's pages
  * @root: the top table, or the only page of order 0; never changes
- * @format: of its entries
+ * @format: of a mirror's entries; its ops are NULL in the CPU's tree
  * @node: in morsel->mirrors
  * @users: a mirror's mounts
  * @last_used: when the last of them went, in jiffies
  */
 struct morsel_tree {
 	void *root;
-	struct iommu_table_format format;
+	struct pt_format format;
 	struct list_head node;
 	unsigned int users;
 	unsigned long last_used;
@@ -142,6 +142,7 @@ struct morsel_hold {
  * @ref: one for each open file and each mount in a domain; a VMA holds its file
  * @order: levels of tables
  * @page_level: of all its pages
+ * @has_v1_bits: the CPU's tree is also a valid host table of an AMD IOMMU
  * @inode: of all its files, and the owner of its pages
  * @creator: the process that may raise @limit
  * @was_pinned: some page has had a reference other than the tree's
@@ -167,6 +168,7 @@ struct morsel {
 	struct kref ref;
 	unsigned int order;
 	unsigned int page_level;
+	bool has_v1_bits;
 	struct inode *inode;
 	struct pid *creator;
 	bool was_pinned;
@@ -205,16 +207,12 @@ static inline u64 morsel_page_size(const struct morsel *morsel)
 	return MORSEL_SIZE(morsel->page_level);
 }
 
-static inline bool morsel_has_v1_bits(const struct morsel *morsel)
-{
-	return morsel->tree.format.layout == IOMMU_TABLE_AMD_V1;
-}
-
 static inline struct morsel *vma_morsel(const struct vm_area_struct *vma)
 {
 	return vma->vm_file->private_data;
 }
 
+/* Of an entry in the CPU's tree */
 static inline void *morsel_entry_child(u64 entry)
 {
 	return __va(entry & PTE_PFN_MASK);
@@ -256,8 +254,7 @@ void *morsel_page_alloc(struct morsel *morsel, u64 offset);
 void morsel_page_free(struct morsel *morsel, enum morsel_page_kind kind, void *page);
 
 /* tree.c */
-int morsel_tree_init(struct morsel *morsel, struct morsel_tree *tree,
-		     struct iommu_table_format format);
+int morsel_tree_init(struct morsel *morsel, struct morsel_tree *tree);
 void morsel_tree_destroy(struct morsel *morsel, struct morsel_tree *tree);
 u64 *morsel_tree_alloc_slot(struct morsel *morsel, struct morsel_tree *tree, u64 offset);
 bool morsel_tree_set_page(struct morsel *morsel, struct morsel_tree *tree,
@@ -281,8 +278,7 @@ static inline void *morsel_find_page(struct morsel *morsel, u64 offset)
 
 /* object.c */
 struct morsel *morsel_create(unsigned int order, u32 flags, struct inode *inode);
-struct morsel_tree *morsel_get_mirror(struct morsel *morsel,
-				      struct iommu_table_format format);
+struct morsel_tree *morsel_get_mirror(struct morsel *morsel, struct pt_format format);
 void morsel_put_mirror(struct morsel *morsel, struct morsel_tree *mirror);
 
 /* populate.c */

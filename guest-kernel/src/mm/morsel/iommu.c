@@ -23,7 +23,6 @@ struct domain_mount {
 	struct iommu_domain *domain;
 	unsigned long iova;
 	int prot;
-	bool can_fault;
 	bool writes_unseen;	/* its devices can write, and set no dirty bit */
 };
 
@@ -68,28 +67,16 @@ static struct domain_mount *mount_around(struct iommu_domain *domain, unsigned l
 	return node ? node_to_mount(node) : NULL;
 }
 
-static enum morsel_approach approach_for(struct morsel *morsel,
-					 struct iommu_table_format format)
+static enum morsel_approach approach_for(struct morsel *morsel, struct pt_format format)
 {
 	if (!morsel->order)
 		return MORSEL_APPROACH_NONE;
-	if (format.layout == IOMMU_TABLE_AMD_V1 && morsel_has_v1_bits(morsel))
+	if (format.ops->layout == PT_LAYOUT_AMDV1 && morsel->has_v1_bits)
 		return MORSEL_APPROACH_SHARED;
-	if (format.layout == IOMMU_TABLE_X86_64 && !format.incoherent)
+	if (format.ops->layout == PT_LAYOUT_X86_64 && !pt_format_is_incoherent(format))
 		return MORSEL_APPROACH_GUEST;
 	return MORSEL_APPROACH_MIRROR;
 }
-
-enum morsel_approach morsel_iommu_approach(struct morsel *morsel,
-					   struct iommu_domain *domain)
-{
-	struct iommu_sharing sharing;
-
-	if (iommu_describe_sharing(domain, &sharing))
-		return MORSEL_APPROACH_NONE;
-	return approach_for(morsel, sharing.format);
-}
-EXPORT_SYMBOL_GPL(morsel_iommu_approach);
 
 static struct iommu_shared_table shared_table(const struct domain_mount *mount)
 {
@@ -104,14 +91,14 @@ static bool is_mirrored(const struct domain_mount *mount)
 	return mount->tree != &mount->morsel->tree;
 }
 
-static int mount_tree(struct domain_mount *mount, const struct iommu_sharing *sharing)
+static int mount_tree(struct domain_mount *mount, struct pt_format format, bool needs_mirror)
 {
 	struct morsel *morsel = mount->morsel;
 	struct iommu_shared_table table;
 	int ret;
 
-	if (approach_for(morsel, sharing->format) == MORSEL_APPROACH_MIRROR)
-		mount->tree = morsel_get_mirror(morsel, sharing->format);
+	if (needs_mirror)
+		mount->tree = morsel_get_mirror(morsel, format);
 	if (IS_ERR(mount->tree))
 		return PTR_ERR(mount->tree);
 
@@ -120,37 +107,30 @@ static int mount_tree(struct domain_mount *mount, const struct iommu_sharing *sh
 		return iommu_map(mount->domain, mount->iova, table.root, PAGE_SIZE,
 				 mount->prot | IOMMU_CACHE, GFP_KERNEL_ACCOUNT);
 
-	ret = iommu_map_shared_table(mount->domain, sharing, mount->iova, &table, mount->prot,
+	ret = iommu_map_shared_table(mount->domain, mount->iova, &table, mount->prot,
 				     GFP_KERNEL_ACCOUNT);
 	if (ret && is_mirrored(mount))
 		morsel_put_mirror(morsel, mount->tree);
 	return ret;
 }
 
-/*
- * In the CPU's format, whatever is present can be read. So it is with the leaf
- * that iommu_map() writes on VT-d.
- */
-static bool can_deny_reads(struct morsel *morsel, struct iommu_table_format format)
-{
-	return format.layout == IOMMU_TABLE_AMD_V1 ||
-	       (format.layout == IOMMU_TABLE_VTD && morsel->order);
-}
-
+/* Returns the &enum morsel_approach that it took, or a negative error. */
 int morsel_iommu_map(struct morsel *morsel, struct iommu_domain *domain,
 		     unsigned long iova, int iommu_prot)
 {
-	struct iommu_sharing sharing;
+	enum morsel_approach approach;
 	struct domain_mount *mount;
-	int ret = iommu_describe_sharing(domain, &sharing);
+	struct pt_format format;
+	int ret = iommu_get_shared_format(domain, &format);
 
 	if (ret)
 		return ret;
-	if (!(iommu_prot & IOMMU_READ || can_deny_reads(morsel, sharing.format)) ||
+	/* In the CPU's format all that is present can be read, and iommu_map() does not say so. */
+	if ((format.ops->layout == PT_LAYOUT_X86_64 && !(iommu_prot & IOMMU_READ)) ||
 	    !(domain->pgsize_bitmap & morsel_page_size(morsel)))
 		return -EOPNOTSUPP;
 
-	mount = kmalloc(sizeof(*mount), GFP_KERNEL_ACCOUNT);
+	mount = kmalloc_obj(*mount, GFP_KERNEL_ACCOUNT);
 	if (!mount)
 		return -ENOMEM;
 	mount->morsel = morsel;
@@ -158,10 +138,10 @@ int morsel_iommu_map(struct morsel *morsel, struct iommu_domain *domain,
 	mount->domain = domain;
 	mount->iova = iova;
 	mount->prot = iommu_prot;
-	mount->can_fault = sharing.can_fault;
+	approach = approach_for(morsel, format);
 
 	guard(rwsem_write)(&morsel->lock);
-	ret = mount_tree(mount, &sharing);
+	ret = mount_tree(mount, format, approach == MORSEL_APPROACH_MIRROR);
 	morsel_trace(map, morsel, iova, morsel_size(morsel), ret);
 	if (ret) {
 		kfree(mount);
@@ -169,13 +149,13 @@ int morsel_iommu_map(struct morsel *morsel, struct iommu_domain *domain,
 	}
 
 	mount->writes_unseen = (iommu_prot & IOMMU_WRITE) &&
-			       (is_mirrored(mount) || !sharing.sets_dirty);
+			       (is_mirrored(mount) || !iommu_shared_dirty(domain, false));
 	morsel->written_unseen |= mount->writes_unseen;
 	morsel_hold_add(&mount->hold, morsel, current->mm);
 	list_add(&mount->node, &morsel->domain_mounts);
 	scoped_guard(spinlock, &all_mounts_lock)
 		rb_add(&mount->by_place, &all_mounts, mount_is_before);
-	return 0;
+	return approach;
 }
 EXPORT_SYMBOL_GPL(morsel_iommu_map);
 
@@ -248,7 +228,7 @@ bool morsel_devices_can_fault(struct morsel *morsel)
 	struct domain_mount *mount;
 
 	list_for_each_entry(mount, &morsel->domain_mounts, node) {
-		if (!mount->can_fault)
+		if (mount->domain->iopf_handler != morsel_iopf_handler)
 			return false;
 	}
 	return true;
@@ -262,7 +242,7 @@ bool morsel_devices_set_dirty(struct morsel *morsel)
 
 	list_for_each_entry(mount, &morsel->domain_mounts, node) {
 		if (mount->writes_unseen && !is_mirrored(mount))
-			mount->writes_unseen = iommu_track_shared_tables(mount->domain);
+			mount->writes_unseen = !iommu_shared_dirty(mount->domain, true);
 		all_do &= !mount->writes_unseen;
 	}
 	return all_do;

@@ -35,7 +35,7 @@ static int flip(struct morsel *morsel, u64 offset, u64 bits)
 	leaf = morsel_tree_next_leaf(morsel, &offset, min(offset + 1, morsel_size(morsel)));
 	if (!leaf)
 		return -ENOENT;
-	if (!morsel_has_v1_bits(morsel) || (bits & ~FLIPPABLE))
+	if (!morsel->has_v1_bits || (bits & ~FLIPPABLE))
 		return -EINVAL;
 	if ((bits & ~*leaf & NEXT_LEVEL_1) &&
 	    (morsel->page_level || !is_empty_as_a_table(morsel_entry_child(*leaf))))
@@ -82,6 +82,6 @@ static struct miscdevice morsel_test_device = {
 module_misc_device(morsel_test_device);
 
 MODULE_DESCRIPTION("Spoils the entries of a morsel, for testing IOMMUs");
-MODULE_IMPORT_NS(MORSEL_TEST);
+MODULE_IMPORT_NS("MORSEL_TEST");
 MODULE_INFO(test, "Y");
 MODULE_LICENSE("GPL");

@@ -131,7 +131,7 @@ static u64 mount_entry(struct vm_area_struct *vma)
 	if (!(vma->vm_flags & VM_EXEC))
 		entry |= _PAGE_NX & __supported_pte_mask;
 	/* This entry is the leaf: give it the key. Its mark reads "special". */
-	if (!morsel->order && morsel_has_v1_bits(morsel))
+	if (!morsel->order && morsel->has_v1_bits)
 		entry |= MORSEL_V1_LEAF;
 	return entry;
 }
@@ -145,7 +145,7 @@ int morsel_list_mount(struct vm_area_struct *vma)
 	if (smp_load_acquire(&vma->vm_private_data))
 		return 0;
 
-	mount = kmalloc(sizeof(*mount), GFP_KERNEL_ACCOUNT);
+	mount = kmalloc_obj(*mount, GFP_KERNEL_ACCOUNT);
 	if (!mount)
 		return -ENOMEM;
 	mount->start = vma->vm_start;
@@ -309,7 +309,7 @@ struct morsel *morsel_get_at(struct mm_struct *mm, unsigned long address)
 /* The leaves read as this key whatever the VMA says, so make it say so. */
 static vm_flags_t key_flags(struct vm_area_struct *vma)
 {
-	if (!arch_pkeys_enabled() || !morsel_has_v1_bits(vma_morsel(vma)))
+	if (!arch_pkeys_enabled() || !vma_morsel(vma)->has_v1_bits)
 		return 0;
 	return calc_vm_prot_bits(0, ARCH_MORSEL_PKEY);
 }
@@ -369,13 +369,13 @@ unsigned long morsel_get_unmapped_area(struct file *file, unsigned long hint,
 	if (len > DEFAULT_MAP_WINDOW && hint < len && !(flags & MAP_FIXED))
 		hint = len;
 
-	addr = mm_get_unmapped_area(current->mm, NULL, hint, len, 0, flags);
+	addr = mm_get_unmapped_area(NULL, hint, len, 0, flags);
 	if (IS_ERR_VALUE(addr) || IS_ALIGNED(addr, len))
 		return addr;
 	if (flags & MAP_FIXED)
 		return -EINVAL;
 
-	addr = mm_get_unmapped_area(current->mm, NULL, len > DEFAULT_MAP_WINDOW ? len : 0,
+	addr = mm_get_unmapped_area(NULL, len > DEFAULT_MAP_WINDOW ? len : 0,
 				    2 * len - PAGE_SIZE, 0, flags);
 	return IS_ERR_VALUE(addr) ? addr : ALIGN(addr, len);
 }

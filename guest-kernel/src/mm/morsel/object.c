@@ -40,8 +40,7 @@ static int copy_leaves(struct morsel *morsel, struct morsel_tree *mirror)
 	return 0;
 }
 
-struct morsel_tree *morsel_get_mirror(struct morsel *morsel,
-				      struct iommu_table_format format)
+struct morsel_tree *morsel_get_mirror(struct morsel *morsel, struct pt_format format)
 {
 	struct morsel_tree *mirror;
 	int ret;
@@ -49,16 +48,19 @@ struct morsel_tree *morsel_get_mirror(struct morsel *morsel,
 	lockdep_assert_held_write(&morsel->lock);
 
 	list_for_each_entry(mirror, &morsel->mirrors, node) {
-		if (mirror->format.layout == format.layout &&
-		    mirror->format.snoop == format.snoop &&
-		    mirror->format.incoherent == format.incoherent) {
+		if (mirror->format.ops == format.ops &&
+		    mirror->format.features == format.features) {
 			mirror->users++;
 			return mirror;
 		}
 	}
 
-	mirror = kzalloc(sizeof(*mirror), GFP_KERNEL_ACCOUNT);
-	if (!mirror || morsel_tree_init(morsel, mirror, format)) {
+	mirror = kzalloc_obj(*mirror, GFP_KERNEL_ACCOUNT);
+	if (!mirror)
+		return ERR_PTR(-ENOMEM);
+
+	mirror->format = format;
+	if (morsel_tree_init(morsel, mirror)) {
 		kfree(mirror);
 		return ERR_PTR(-ENOMEM);
 	}
@@ -81,7 +83,7 @@ void morsel_put_mirror(struct morsel *morsel, struct morsel_tree *mirror)
 	if (--mirror->users)
 		return;
 	mirror->last_used = jiffies;
-	queue_delayed_work(system_unbound_wq, &morsel->mirror_reaper, MIRROR_IDLE_TIME);
+	queue_delayed_work(system_dfl_wq, &morsel->mirror_reaper, MIRROR_IDLE_TIME);
 }
 
 static void reap_mirrors(struct work_struct *work)
@@ -97,7 +99,7 @@ static void reap_mirrors(struct work_struct *work)
 		if (time_after_eq(jiffies, mirror->last_used + MIRROR_IDLE_TIME))
 			list_move(&mirror->node, &idle);
 		else
-			queue_delayed_work(system_unbound_wq, &morsel->mirror_reaper,
+			queue_delayed_work(system_dfl_wq, &morsel->mirror_reaper,
 					   MIRROR_IDLE_TIME);
 	}
 	up_write(&morsel->lock);
@@ -147,10 +149,6 @@ static int page_level_for(unsigned int order, u32 flags)
 /* @inode is a new one, on which this takes its own reference. */
 struct morsel *morsel_create(unsigned int order, u32 flags, struct inode *inode)
 {
-	const struct iommu_table_format format = {
-		.layout = flags & MORSEL_CREATE_CPU_FORMAT ? IOMMU_TABLE_X86_64 :
-							     IOMMU_TABLE_AMD_V1,
-	};
 	int page_level = page_level_for(order, flags);
 	struct morsel *morsel;
 
@@ -161,13 +159,14 @@ struct morsel *morsel_create(unsigned int order, u32 flags, struct inode *inode)
 	if (order == MORSEL_MAX_ORDER && !pgtable_l5_enabled())
 		return ERR_PTR(-EOPNOTSUPP);
 
-	morsel = kzalloc(sizeof(*morsel), GFP_KERNEL_ACCOUNT);
+	morsel = kzalloc_obj(*morsel, GFP_KERNEL_ACCOUNT);
 	if (!morsel)
 		return ERR_PTR(-ENOMEM);
 
 	kref_init(&morsel->ref);
 	morsel->order = order;
 	morsel->page_level = page_level;
+	morsel->has_v1_bits = !(flags & MORSEL_CREATE_CPU_FORMAT);
 	ihold(inode);
 	morsel->inode = inode;
 	morsel->creator = get_task_pid(current, PIDTYPE_TGID);
@@ -184,8 +183,7 @@ struct morsel *morsel_create(unsigned int order, u32 flags, struct inode *inode)
 	morsel_pager_init(&morsel->pager);
 	morsel_inode_init(morsel);
 
-	if (morsel_account_init(&morsel->account) ||
-	    morsel_tree_init(morsel, &morsel->tree, format)) {
+	if (morsel_account_init(&morsel->account) || morsel_tree_init(morsel, &morsel->tree)) {
 		morsel_put(morsel);
 		return ERR_PTR(-ENOMEM);
 	}

@@ -19,29 +19,34 @@
 /* Too large for the page allocator, which would also have charged it. */
 static struct page *alloc_gigantic(unsigned int order)
 {
-	struct folio *folio = folio_alloc_gigantic(order, GFP_KERNEL | __GFP_COMP | __GFP_NOWARN,
-						   numa_mem_id(), NULL);
+	struct page *page = NULL;
 
-	if (!folio)
+#ifdef CONFIG_CONTIG_ALLOC
+	page = alloc_contig_frozen_pages(1UL << order, GFP_KERNEL | __GFP_COMP | __GFP_NOWARN,
+					 numa_mem_id(), NULL);
+#endif
+	if (!page)
 		return NULL;
-	if (memcg_kmem_charge_page(&folio->page, MORSEL_GFP, order)) {
-		folio_put(folio);
+
+	page_ref_unfreeze(page, 1);
+	if (memcg_kmem_charge_page(page, MORSEL_GFP, order)) {
+		put_page(page);
 		return NULL;
 	}
-	return &folio->page;
+	return page;
 }
 
 static struct page *alloc_by_policy(struct morsel *morsel, unsigned int order, pgoff_t index)
 {
 	struct mempolicy *policy = mpol_shared_policy_lookup(&morsel->policy, index);
-	struct page *page;
+	struct folio *folio;
 
 	if (!policy)
 		return alloc_pages(MORSEL_GFP, order);
 
-	page = alloc_pages_mpol(MORSEL_GFP, order, policy, index >> order, numa_node_id());
+	folio = folio_alloc_mpol(MORSEL_GFP, order, policy, index >> order, numa_node_id());
 	mpol_cond_put(policy);
-	return page;
+	return folio ? &folio->page : NULL;
 }
 
 static struct page *alloc_zeroed(struct morsel *morsel, enum morsel_page_kind kind,

@@ -40,7 +40,7 @@ struct folio *morsel_grab(struct morsel *morsel, u64 offset, bool write)
 
 /* As follow_page_mask(). GUP has checked the mount's rights. */
 struct page *morsel_follow_page(struct vm_area_struct *vma, unsigned long address,
-				unsigned int flags, unsigned int *page_mask)
+				unsigned int flags, unsigned long *page_mask)
 {
 	struct morsel *morsel = vma_morsel(vma);
 	u64 offset = address - vma->vm_start;

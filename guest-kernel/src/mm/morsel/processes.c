@@ -48,7 +48,7 @@ bool morsel_processes_have(struct list_head *processes, fl_owner_t files)
 /* The caller must have a descriptor of the file, or nothing would ever remove it. */
 int morsel_processes_add_current(struct list_head *processes)
 {
-	struct process *process = kmalloc(sizeof(*process), GFP_KERNEL_ACCOUNT);
+	struct process *process = kmalloc_obj(*process, GFP_KERNEL_ACCOUNT);
 
 	if (!process)
 		return -ENOMEM;

@@ -50,7 +50,7 @@ static struct page_request *find_request(struct morsel_pager *pager, u64 offset)
 
 static struct page_request *add_request(struct morsel_pager *pager, u64 offset)
 {
-	struct page_request *request = kzalloc(sizeof(*request), GFP_KERNEL_ACCOUNT);
+	struct page_request *request = kzalloc_obj(*request, GFP_KERNEL_ACCOUNT);
 
 	if (!request)
 		return NULL;

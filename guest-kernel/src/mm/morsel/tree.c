@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A tree of page tables over a morsel's pages, in any format.
+ * A tree of page tables over a morsel's pages. The entries of the CPU's tree are
+ * encoded here, and those of a mirror by its format in generic_pt.
  *
  * Invariants:
  *  - Under morsel->lock held shared, an entry only goes from 0 to its value,
  *    by one cmpxchg, or becomes dirty. Held exclusively, it can go back.
  *  - Every entry grants all rights. All walkers AND the rights along the
  *    path, so each mount restricts them in its own mount entry.
- *  - Accessed and dirty are preset, so no hardware writes a tree either,
- *    until a pager has cleaned a leaf: see dirty.c.
+ *  - In the CPU's tree accessed and dirty are preset, so no hardware writes
+ *    it until a pager has cleaned a leaf: see dirty.c.
  */
 #include <linux/bitfield.h>
 #include <linux/export.h>
@@ -18,46 +19,53 @@
 
 #include "internal.h"
 
-#define VTD_READ_WRITE	GENMASK_ULL(1, 0)
-#define VTD_SNOOP	BIT_ULL(11)
+#define CPU_ENTRY	(_PAGE_PRESENT | _PAGE_RW | _PAGE_USER | _PAGE_ACCESSED)
 
-static u64 directory_bits(const struct morsel_tree *tree, unsigned int child_level)
+/* generic_pt gives an entry the level that we give to what it points at. */
+static u64 table_entry(const struct morsel *morsel, const struct morsel_tree *tree,
+		       void *table, unsigned int table_level)
 {
-	const u64 cpu = _PAGE_PRESENT | _PAGE_RW | _PAGE_USER | _PAGE_ACCESSED;
+	const struct pt_format *format = &tree->format;
+	u64 v1_bits = MORSEL_V1_DIRECTORY | FIELD_PREP(MORSEL_V1_NEXT_LEVEL, table_level);
 
-	switch (tree->format.layout) {
-	case IOMMU_TABLE_AMD_V1:
-		return cpu | MORSEL_V1_DIRECTORY | FIELD_PREP(MORSEL_V1_NEXT_LEVEL, child_level);
-	case IOMMU_TABLE_VTD:
-		return VTD_READ_WRITE;
-	default:
-		return cpu;
-	}
+	if (format->ops)
+		return format->ops->table_entry(format->features, table_level, __pa(table));
+	return __sme_pa(table) | CPU_ENTRY | (morsel->has_v1_bits ? v1_bits : 0);
 }
 
-static u64 leaf_bits(const struct morsel_tree *tree, unsigned int page_level, bool dirty)
+/* Nothing reads the dirty bits of a mirror. */
+static u64 leaf_entry(const struct morsel *morsel, const struct morsel_tree *tree,
+		      void *page, bool dirty)
 {
-	u64 bits = directory_bits(tree, 0) | (page_level ? _PAGE_PSE : 0);
-	u64 dirty_bit = dirty ? _PAGE_DIRTY : 0;
+	const struct pt_format *format = &tree->format;
+	u64 huge = morsel->page_level ? _PAGE_PSE : 0;
 
-	switch (tree->format.layout) {
-	case IOMMU_TABLE_AMD_V1:
-		return bits | dirty_bit | MORSEL_V1_LEAF;
-	case IOMMU_TABLE_VTD:
-		return bits | (tree->format.snoop ? VTD_SNOOP : 0);
-	default:
-		return bits | dirty_bit;
-	}
+	/* AMD's host walk ignores PS. With it, every mounted tree has the same shape to a CPU. */
+	if (format->ops)
+		return format->ops->leaf_entry(format->features, morsel->page_level, __pa(page)) |
+		       (format->ops->layout == PT_LAYOUT_AMDV1 ? huge : 0);
+	return __sme_pa(page) | CPU_ENTRY | huge | (dirty ? _PAGE_DIRTY : 0) |
+	       (morsel->has_v1_bits ? MORSEL_V1_LEAF : 0);
+}
+
+static void *child_of(const struct morsel_tree *tree, u64 *slot, unsigned int child_level)
+{
+	const struct pt_format *format = &tree->format;
+	u64 entry = READ_ONCE(*slot);
+
+	if (format->ops)
+		return __va(format->ops->entry_address(format->features, child_level, entry));
+	return morsel_entry_child(entry);
 }
 
 static u64 *slot_in(u64 *table, unsigned int level, u64 offset)
 {
-	return iommu_table_slot(table, level - 1, offset);
+	return &table[(offset >> (PAGE_SHIFT + (level - 1) * ilog2(PTRS_PER_PTE))) % PTRS_PER_PTE];
 }
 
 static void publish(const struct morsel_tree *tree, void *start, size_t size)
 {
-	if (tree->format.incoherent)
+	if (pt_format_is_incoherent(tree->format))
 		clflush_cache_range(start, size);
 }
 
@@ -79,10 +87,8 @@ static bool set_entry(const struct morsel_tree *tree, u64 *slot, u64 entry)
 	return was_empty;
 }
 
-int morsel_tree_init(struct morsel *morsel, struct morsel_tree *tree,
-		     struct iommu_table_format format)
+int morsel_tree_init(struct morsel *morsel, struct morsel_tree *tree)
 {
-	tree->format = format;
 	tree->root = morsel->order ? alloc_table(morsel, tree) : morsel_page_alloc(morsel, 0);
 	return tree->root ? 0 : -ENOMEM;
 }
@@ -99,10 +105,10 @@ u64 *morsel_tree_alloc_slot(struct morsel *morsel, struct morsel_tree *tree, u64
 
 			if (!table)
 				return NULL;
-			if (!set_entry(tree, slot, __sme_pa(table) | directory_bits(tree, level)))
+			if (!set_entry(tree, slot, table_entry(morsel, tree, table, level)))
 				morsel_page_free(morsel, MORSEL_TABLE, table);
 		}
-		slot = slot_in(morsel_entry_child(READ_ONCE(*slot)), level, offset);
+		slot = slot_in(child_of(tree, slot, level), level, offset);
 	}
 	return slot;
 }
@@ -111,7 +117,7 @@ u64 *morsel_tree_alloc_slot(struct morsel *morsel, struct morsel_tree *tree, u64
 bool morsel_tree_set_page(struct morsel *morsel, struct morsel_tree *tree,
 			  u64 *slot, void *page, bool dirty)
 {
-	return set_entry(tree, slot, __sme_pa(page) | leaf_bits(tree, morsel->page_level, dirty));
+	return set_entry(tree, slot, leaf_entry(morsel, tree, page, dirty));
 }
 
 /*
@@ -139,7 +145,7 @@ u64 *morsel_tree_next_leaf(struct morsel *morsel, u64 *offset, u64 end)
 	}
 	return NULL;
 }
-EXPORT_SYMBOL_NS_GPL(morsel_tree_next_leaf, MORSEL_TEST);
+EXPORT_SYMBOL_NS_GPL(morsel_tree_next_leaf, "MORSEL_TEST");
 
 /* The same for the page itself, in any order */
 void *morsel_tree_next_page(struct morsel *morsel, u64 *offset, u64 end)
@@ -166,12 +172,13 @@ static void clear_table(struct morsel *morsel, struct morsel_tree *tree,
 
 	for (; start < end; start = next) {
 		u64 *slot = slot_in(table, level, start);
-		void *child = morsel_entry_child(READ_ONCE(*slot));
+		void *child;
 
 		next = min(ALIGN(start + 1, MORSEL_SIZE(level - 1)), end);
 		if (!*slot)
 			continue;
 
+		child = child_of(tree, slot, level - 1);
 		if (level - 1 > morsel->page_level) {
 			clear_table(morsel, tree, child, level - 1, start, next, garbage);
 			if (memchr_inv(child, 0, PAGE_SIZE))

@@ -24,7 +24,7 @@
 static bool is_releasing_futexes(void)
 {
 #ifdef CONFIG_FUTEX
-	if (current->futex_state == FUTEX_STATE_EXITING)
+	if (current->futex.state == FUTEX_STATE_EXITING)
 		return true;
 #endif
 	/* Exit also clears the word on which pthread_join() waits. */

@@ -16,7 +16,8 @@ NOT_CODE = re.compile(
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
 BRACKET = re.compile(r"[][(){}]")
-DEFINITION = re.compile(r"(?m)^(?:\w[^\n(]*?\b)?(\w+)\(([^;{}]*)\)\n\{")
+# generic_pt writes a name as NS(name), and that macro puts the format's name before it.
+DEFINITION = re.compile(r"(?m)^(?:\w[^\n(]*?\b)?(?:\w*NS\()?(\w+)\)?\(([^;{}]*)\)\n\{")
 # A function's, or that of a member of a table of operations
 DECLARATION = re.compile(r"(?m)^(?:\w[^\n(]*?\b(\w+)|\t\w[^\n(]*\(\*(\w+)\))\(([^;{}]*)\)[;\n]")
 CALL = re.compile(r"(?:\w+(?:->|\.))*(\w+)\(")

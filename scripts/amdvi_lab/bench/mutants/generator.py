@@ -14,20 +14,23 @@ from amdvi_lab.bench.mutants.c_source import Call, Function, Source, Span, State
 
 # A site, where mutants are made, is a call of such a function or a call that is passed one.
 FLUSH_OR_WAIT = re.compile(
-    r"flush(?!ed)|iotlb_sync|sync_shared|sync_unpin|domains_added|gather_add"
+    r"flush(?!ed)|iotlb_sync|sync_map|sync_shared|sync_unpin|domains_added|gather_add|gather_range"
     r"|queue_command|completion_wait|wait_on_sem"
 )
 # These are for a CPU's caches, bounce buffers, a work queue and a timer.
-NOT_THE_IOMMUS = re.compile(r"clflush|flush_(tlb_mm|cpus|process)|swiotlb|iopf_queue|timer_setup")
+NOT_THE_IOMMUS = re.compile(
+    r"clflush|flush_(tlb_mm|cpus|process|writes|incoherent)|arch_sync|swiotlb|iopf_queue|timer_setup"
+)
 # Only their arguments are mutated, since they send nothing.
 BUILDS_A_COMMAND = re.compile(r"build_inv_(?!address)")
 # Its command is a page response.
-SENDS_NO_FLUSH = "amd_iommu_complete_ppr"
+SENDS_NO_FLUSH = "__amd_iommu_complete_ppr"
 
 # Statements that change a table. The operator "early" moves a flush before one.
 EDITS = re.compile(
     r"(?:^|[;{})]) ?(?:\*\w+|[\w>.-]+\[[^;=]*\]) [|&]?= |WRITE_ONCE|xchg|unmap(?!ped)"
     r"|read_and_clear|(?:set|clear|write|update)_dte|modify_irte|clear_allocated|tree_clear"
+    r"|unmount|clear_(?:entries|contig)"
 )
 RELEASES = re.compile(r"free|unpin|put_pages|destroy|finish")
 # Statements that are ignored when deciding whether a block has nothing but the flush
@@ -40,6 +43,7 @@ IDENTIFIERS = {
     "devid": ("wrong-device", "MUTANT_OTHER_DEVICE({})"),
     "pasid": ("wrong-pasid", "({}) ^ 1"),
 }
+GN_FLAG = "CMD_INV_IOMMU_PAGES_GN_MASK"
 HEADER = "#include <linux/iommu-mutants.h>\n#line 1\n"
 
 
@@ -97,14 +101,22 @@ class _File:
         given = {name: self.source.text(span) for name, span in spans.items()}
         start = next((name for name in ("address", "iova", "start") if name in given), None)
         gather = next((name for name in given if name.endswith("gather")), None)
+        length = next((name for name in ("size", "len") if name in given), None)
 
-        if start and "size" in given:
-            first, size = f"({given[start]})", f"({given['size']})"
-            yield _Change("narrow", ((spans["size"], "PAGE_SIZE"),), f"{size} > PAGE_SIZE")
+        if start and length:
+            first, size = f"({given[start]})", f"({given[length]})"
+            yield _Change("narrow", ((spans[length], "PAGE_SIZE"),), f"{size} > PAGE_SIZE")
             # No range lies behind that of everything.
             if given[start] != "0":
                 behind = ((spans[start], f"{first} + {size}"),)
                 yield _Change("wrong-address", behind, f"MUTANT_IS_PARTIAL({size})")
+        elif start and "last" in given:
+            first, last = f"({given[start]})", f"({given['last']})"
+            narrow = ((spans["last"], f"{first} + PAGE_SIZE - 1"),)
+            yield _Change("narrow", narrow, f"{last} - {first} >= PAGE_SIZE")
+            if given[start] != "0":
+                behind_it = (spans[start], f"{last} + 1"), (spans["last"], f"2 * {last} - {first}")
+                yield _Change("wrong-address", behind_it, f"MUTANT_IS_PARTIAL({last} - {first})")
         elif start and "end" in given:
             first, end = f"({given[start]})", f"({given['end']})"
             narrow = ((spans["end"], f"{first} + PAGE_SIZE"),)
@@ -121,7 +133,8 @@ class _File:
         for name in filter(given.__contains__, IDENTIFIERS):
             operator, wrong = IDENTIFIERS[name]
             # A command carries a PASID only with GN.
-            matters = given.get("gn", "1") if name == "pasid" else "1"
+            has_gn = f"({given['flags']}) & {GN_FLAG}" if "flags" in given else given.get("gn", "1")
+            matters = has_gn if name == "pasid" else "1"
             if matters != "false":
                 yield _Change(operator, ((spans[name], wrong.format(given[name])),), matters)
 

@@ -18,6 +18,7 @@ MUTATED = (
     "drivers/iommu/iommu.c",
     "drivers/iommu/dma-iommu.c",
     "drivers/iommu/shared-table.c",
+    "drivers/iommu/generic_pt/iommu_pt*.h",
     "drivers/iommu/iommufd/*.c",
     "drivers/vfio/vfio_iommu_type1.c",
     "mm/morsel/*.c",

@@ -117,8 +117,15 @@ RIGS = (
     # With 32-bit interrupt entries and no INVALIDATE_IOMMU_ALL, and absent entries are cached.
     Rig(
         "npcache",
-        {"disk": DISK, "iommufd": IOMMUFD, "morsel": MORSEL, "interrupts": MOVE_INTERRUPTS},
+        {
+            "disk": DISK,
+            "iommufd": IOMMUFD,
+            "morsel": MORSEL,
+            "interrupts": MOVE_INTERRUPTS,
+            "retype": RETYPE_BEHIND_BRIDGE,
+        },
         properties=("npcache=on", "gasup=off", "xtsup=off", "iasup=off"),
+        devices=BEHIND_A_BRIDGE,
     ),
     Rig("async", {"disk": DISK}, append="dma_strategy.invalidation=async"),
     # Only if commands take time does it show whether a driver looks for the end of its wait.

@@ -130,13 +130,13 @@ class Bench:
         visits = {(int(site, 16), int(back, 16)) for site, back in REACHED.findall(console)}
         return _Run(step, by_cause(findings + unusual(vm.findings)), warnings, visits, ending)
 
-    def _callers(self, visits: Collection[tuple[int, int]]) -> set[str]:
-        """The functions from which the mutated one was called, be it inlined or not."""
+    def _at_fault(self, visits: Collection[tuple[int, int]]) -> set[str]:
+        """The mutated function as it was compiled, and its callers, be it inlined or not."""
         # A return address may already belong to the next line.
         calls = [(site - 1, back - 1) for site, back in visits]
         symbols = Symbols(self.kernel.with_name("vmlinux"))
         frames = symbols.look_up({at for pair in calls for at in pair})
-        return {str((frames[site] + frames[back])[1].function) for site, back in calls}
+        return {str(f.function) for site, back in calls for f in (frames[site] + frames[back])[:2]}
 
     def judge(self, mutant: Mutant, survey: Sequence[Row]) -> Row:
         """Its outcome is `unreached`, `survived`, `caught` or `named`."""
@@ -152,7 +152,7 @@ class Bench:
             if run.warnings:
                 row["warning"] = run.warnings[0].rule
             if findings := run.findings:
-                at_fault = {mutant.function, *self._callers(run.visits)}
+                at_fault = {mutant.function, *self._at_fault(run.visits)}
                 return row | {
                     "outcome": "named" if at_fault & {*shown_functions(findings[0])} else "caught",
                     "in_summary": bool(at_fault & {*SHOWN_FRAME.findall(summary_of(findings[0]))}),

@@ -10,9 +10,10 @@
  * As in an SVA domain, dev_data_list has an entry for each device with that
  * PASID, and the domain's lock guards the list.
  */
+#include <linux/iommu-shared-table.h>
+
 #include "amd_iommu.h"
 #include "demand_paging.h"
-#include "guest_domain.h"
 
 /* Held from finding a page request's domain until its handler has returned */
 static DEFINE_MUTEX(report_lock);
@@ -23,23 +24,12 @@ void amd_iommu_report_page_request(struct device *dev, struct iopf_fault *event)
 	iommu_report_device_fault(dev, event);
 }
 
-static bool can_ask_for_pages(struct iommu_dev_data *dev_data)
+bool amd_iommu_can_demand_page(struct device *dev)
 {
+	struct iommu_dev_data *dev_data = dev_iommu_priv_get(dev);
+
 	return dev_data->max_pasids > IOMMU_DEMAND_PASID &&
 	       (dev_data->flags & AMD_IOMMU_DEVICE_FLAG_PRI_SUP);
-}
-
-struct iommu_domain *amd_iommu_alloc_demand_domain(struct device *dev)
-{
-	struct iommu_domain *domain;
-
-	if (!can_ask_for_pages(dev_iommu_priv_get(dev)))
-		return ERR_PTR(-EOPNOTSUPP);
-
-	domain = amd_iommu_alloc_guest_domain(dev);
-	if (!IS_ERR(domain))
-		to_pdomain(domain)->demand_paging = true;
-	return domain;
 }
 
 static void unlist_pasid(struct iommu_dev_data *dev_data)
@@ -56,6 +46,7 @@ static int add_pasid(struct iommu_dev_data *dev_data)
 {
 	struct protection_domain *domain = dev_data->domain;
 	struct pdom_dev_data *entry = &dev_data->demand_pasid;
+	struct pt_iommu_x86_64_hw_info table;
 	unsigned long flags;
 	int ret;
 
@@ -65,7 +56,8 @@ static int add_pasid(struct iommu_dev_data *dev_data)
 	list_add(&entry->list, &domain->dev_data_list);
 	spin_unlock_irqrestore(&domain->lock, flags);
 
-	ret = amd_iommu_set_gcr3(dev_data, entry->pasid, iommu_virt_to_phys(domain->iop.pgd));
+	pt_iommu_x86_64_hw_info(&domain->amdv2, &table);
+	ret = amd_iommu_set_gcr3(dev_data, entry->pasid, __sme_set(table.gcr3_pt));
 	if (ret)
 		unlist_pasid(dev_data);
 	return ret;
@@ -85,15 +77,15 @@ int amd_iommu_start_demand_paging(struct iommu_dev_data *dev_data)
 
 	if (!dev_data->domain->demand_paging)
 		return 0;
-	if (!can_ask_for_pages(dev_data) || !dev_data->pasid_enabled || !dev_data->ppr)
+	if (!amd_iommu_can_demand_page(dev_data->dev) || !dev_data->pasid_enabled || !dev_data->ppr)
 		return -EINVAL;
 
 	ret = add_pasid(dev_data);
 	if (ret)
 		return ret;
 
-	handle->domain = &dev_data->domain->domain;
-	ret = iommu_route_pasid_faults(dev_data->dev, IOMMU_DEMAND_PASID, handle);
+	ret = iommu_route_pasid_faults(&dev_data->domain->domain, dev_data->dev,
+				       IOMMU_DEMAND_PASID, handle);
 	if (ret) {
 		handle->domain = NULL;
 		remove_pasid(dev_data);
@@ -108,17 +100,16 @@ void amd_iommu_stop_demand_paging(struct iommu_dev_data *dev_data)
 		return;
 
 	scoped_guard(mutex, &report_lock)
-		iommu_route_pasid_faults(dev_data->dev, IOMMU_DEMAND_PASID, NULL);
+		iommu_route_pasid_faults(NULL, dev_data->dev, IOMMU_DEMAND_PASID, NULL);
 	iopf_queue_flush_dev(dev_data->dev);
 	dev_data->demand_handle.domain = NULL;
 	remove_pasid(dev_data);
 }
 
-void amd_iommu_flush_demand_pasid(struct protection_domain *domain, u64 address,
-				  size_t size)
+void amd_iommu_flush_demand_pasid(struct protection_domain *domain, u64 address, u64 last)
 {
 	struct pdom_dev_data *entry;
 
 	for_each_pdom_dev_data(entry, domain)
-		amd_iommu_dev_flush_pasid_pages(entry->dev_data, entry->pasid, address, size);
+		amd_iommu_dev_flush_pasid_pages(entry->dev_data, entry->pasid, address, last);
 }

@@ -4,13 +4,12 @@
 
 #include "amd_iommu_types.h"
 
-struct iommu_domain *amd_iommu_alloc_demand_domain(struct device *dev);
+bool amd_iommu_can_demand_page(struct device *dev);
 
 /* Each does nothing unless the domain has demand paging. */
 int amd_iommu_start_demand_paging(struct iommu_dev_data *dev_data);
 void amd_iommu_stop_demand_paging(struct iommu_dev_data *dev_data);
-void amd_iommu_flush_demand_pasid(struct protection_domain *domain, u64 address,
-				  size_t size);
+void amd_iommu_flush_demand_pasid(struct protection_domain *domain, u64 address, u64 last);
 
 void amd_iommu_report_page_request(struct device *dev, struct iopf_fault *event);
 

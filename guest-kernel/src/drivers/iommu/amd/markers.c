@@ -12,7 +12,6 @@
 #include <linux/iommu-markers.h>
 #include <linux/miscdevice.h>
 #include <linux/moduleparam.h>
-#include <linux/scatterlist.h>
 #include <linux/uaccess.h>
 
 #include "amd_iommu.h"
@@ -26,25 +25,16 @@
 #define MARKER_GUEST		BIT_ULL(8)
 #define MARKER_READ		BIT_ULL(9)
 #define MARKER_WRITE		BIT_ULL(10)
-#define MARKER_MORE		GENMASK_ULL(15, 12)
 #define MARKER_ID		GENMASK_ULL(31, 16)
 #define MARKER_PASID		GENMASK_ULL(51, 32)
 #define MARKER_TEXT_SIZE	224
-#define MARKER_MAX_MORE		14
 
 struct marker {
 	u64 header;
 	u64 first;
 	u64 last;
 	u64 paddr;
-	union {
-		char text[MARKER_TEXT_SIZE];
-		/* Further maps. Each starts at the IOVA where the last ended. */
-		struct {
-			u64 size;
-			u64 paddr;
-		} more[MARKER_MAX_MORE];
-	};
+	char text[MARKER_TEXT_SIZE];
 };
 
 DEFINE_STATIC_KEY_FALSE(iommu_markers_key);
@@ -126,67 +116,15 @@ void __iommu_mark_range(enum iommu_marker kind, struct iommu_domain *dom,
 }
 EXPORT_SYMBOL_GPL(__iommu_mark_range);
 
-static u64 map_header(int prot)
-{
-	return IOMMU_MARK_MAP | (prot & IOMMU_READ ? MARKER_READ : 0) |
-	       (prot & IOMMU_WRITE ? MARKER_WRITE : 0);
-}
-
 void __iommu_mark_map(struct iommu_domain *dom, unsigned long iova,
 		      phys_addr_t paddr, size_t size, int prot)
 {
+	u64 header = IOMMU_MARK_MAP | (prot & IOMMU_READ ? MARKER_READ : 0) |
+		     (prot & IOMMU_WRITE ? MARKER_WRITE : 0);
+
 	guard(irqsave)();
 	if (size && is_wanted(IOMMU_MARK_MAP, dom))
-		send_range(map_header(prot), to_pdomain(dom), iova, size, paddr);
-}
-
-/* The list's next stretch of contiguous memory, as iommu_map_sg() maps it */
-static __always_inline size_t next_stretch(struct scatterlist **sg,
-					   unsigned int *nents, u64 *paddr)
-{
-	size_t size = 0;
-
-	/* Not sg_next(): under emulation, the call is most of the cost. */
-	for (; *nents; --*nents, ++*sg) {
-		if (sg_is_chain(*sg))
-			*sg = sg_chain_ptr(*sg);
-		if (size && sg_phys(*sg) != *paddr + size)
-			break;
-		if (sg_dma_is_bus_address(*sg))
-			continue;
-		if (!size)
-			*paddr = sg_phys(*sg);
-		size += (*sg)->length;
-	}
-	return size;
-}
-
-/* Several to a marker: one for each would slow large transfers by a fifth. */
-void __iommu_mark_map_sg(struct iommu_domain *dom, unsigned long iova,
-			 struct scatterlist *sg, unsigned int nents, int prot)
-{
-	size_t size;
-	u64 paddr;
-
-	if (!is_wanted(IOMMU_MARK_MAP, dom))
-		return;
-
-	while ((size = next_stretch(&sg, &nents, &paddr))) {
-		unsigned long next_iova = iova + size;
-		struct marker *marker;
-		unsigned int n;
-
-		guard(irqsave)();
-		marker = &markers[smp_processor_id()];
-		for (n = 0; n < MARKER_MAX_MORE && nents; n++) {
-			marker->more[n].size = next_stretch(&sg, &nents,
-							    &marker->more[n].paddr);
-			next_iova += marker->more[n].size;
-		}
-		send_range(map_header(prot) | FIELD_PREP(MARKER_MORE, n),
-			   to_pdomain(dom), iova, size, paddr);
-		iova = next_iova;
-	}
+		send_range(header, to_pdomain(dom), iova, size, paddr);
 }
 
 void __iommu_mark_text(const char *format, ...)

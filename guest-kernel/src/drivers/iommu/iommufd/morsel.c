@@ -13,60 +13,102 @@
 
 #define MAP_RIGHTS	(IOMMU_IOAS_MAP_READABLE | IOMMU_IOAS_MAP_WRITEABLE)
 
+/* The domains' indexes have no gaps. xa_for_each() would scan a whole node to find the end. */
+static void unmap_from_first(struct iopt_area *area, struct morsel *morsel, unsigned int count)
+{
+	while (count--)
+		morsel_iommu_unmap(morsel, xa_load(&area->iopt->domains, count),
+				   iopt_area_iova(area));
+}
+
 int iopt_morsel_fill_domains(struct iopt_area *area, struct iopt_pages *pages)
 {
-	struct xarray *domains = &area->iopt->domains;
-	unsigned long iova = iopt_area_iova(area);
-	struct iommu_domain *domain;
-	unsigned long index;
-	int rc = 0;
+	struct iommu_domain *domain = NULL;
+	int rc;
 
 	guard(mutex)(&pages->mutex);
-	xa_for_each(domains, index, domain) {
-		rc = morsel_iommu_map(pages->morsel, domain, iova, area->iommu_prot);
-		if (rc)
-			break;
-	}
-	if (rc) {
-		xa_for_each(domains, index, domain)
-			morsel_iommu_unmap(pages->morsel, domain, iova);
-		return rc;
+	for (unsigned int index = 0; index != area->iopt->next_domain_id; index++) {
+		domain = xa_load(&area->iopt->domains, index);
+		rc = morsel_iommu_map(pages->morsel, domain, iopt_area_iova(area),
+				      area->iommu_prot);
+		if (rc < 0) {
+			unmap_from_first(area, pages->morsel, index);
+			return rc;
+		}
+		if (!index)
+			pages->approach = rc;
 	}
 
 	/* Nothing reads pages back from it, but the rest takes it for "filled". */
-	area->storage_domain = xa_load(domains, 0);
+	area->storage_domain = domain;
 	interval_tree_insert(&area->pages_node, &pages->domains_itree);
 	return 0;
 }
 
-static int map(struct io_pagetable *iopt, struct morsel *morsel,
+void iopt_morsel_unfill_domains(struct iopt_area *area, struct iopt_pages *pages)
+{
+	guard(mutex)(&pages->mutex);
+	if (!area->storage_domain)
+		return;
+
+	if (area->iopt->next_domain_id == 1)
+		morsel_iommu_unmap(pages->morsel, area->storage_domain, iopt_area_iova(area));
+	else
+		unmap_from_first(area, pages->morsel, area->iopt->next_domain_id);
+	interval_tree_remove(&area->pages_node, &pages->domains_itree);
+	area->storage_domain = NULL;
+}
+
+/* Nothing is pinned or charged, so it needs no mm, task or user. */
+static struct iopt_pages *iopt_alloc_morsel_pages(struct morsel *morsel, bool writable)
+{
+	struct iopt_pages *pages = kzalloc_obj(*pages, GFP_KERNEL_ACCOUNT);
+
+	if (!pages)
+		return NULL;
+
+	kref_init(&pages->kref);
+	mutex_init(&pages->mutex);
+	xa_init(&pages->pinned_pfns);
+	pages->type = IOPT_ADDRESS_MORSEL;
+	pages->morsel = morsel_get(morsel);
+	pages->npages = PHYS_PFN(morsel_size(morsel));
+	pages->writable = writable;
+	return pages;
+}
+
+void iopt_free_morsel_pages(struct iopt_pages *pages)
+{
+	morsel_put(pages->morsel);
+	mutex_destroy(&pages->mutex);
+	kfree(pages);
+}
+
+static int map(struct iommufd_ctx *ictx, struct io_pagetable *iopt, struct morsel *morsel,
 	       struct iommu_ioas_map_morsel *args)
 {
 	bool fixed = args->flags & IOMMU_IOAS_MAP_FIXED_IOVA;
 	int prot = (args->flags & IOMMU_IOAS_MAP_READABLE ? IOMMU_READ : 0) |
 		   (args->flags & IOMMU_IOAS_MAP_WRITEABLE ? IOMMU_WRITE : 0);
+	size_t size = morsel_size(morsel);
 	unsigned long iova = args->iova;
-	struct iommu_domain *domain;
 	struct iopt_pages *pages;
 	int rc;
 
-	if (fixed && !IS_ALIGNED(iova, morsel_size(morsel)))
+	if (fixed && !IS_ALIGNED(iova, size))
 		return -EINVAL;
 
-	pages = iopt_alloc_pages(NULL, morsel_size(morsel), prot & IOMMU_WRITE);
-	if (IS_ERR(pages))
-		return PTR_ERR(pages);
-	pages->morsel = morsel_get(morsel);
+	pages = iopt_alloc_morsel_pages(morsel, prot & IOMMU_WRITE);
+	if (!pages)
+		return -ENOMEM;
 
-	rc = iopt_map_whole(iopt, pages, &iova, prot, fixed ? 0 : IOPT_ALLOC_IOVA);
-	if (rc)
-		return rc;
-
-	guard(rwsem_read)(&iopt->domains_rwsem);
-	domain = xa_load(&iopt->domains, 0);
-	args->out_approach = domain ? morsel_iommu_approach(morsel, domain) : 0;
+	/* Another thread can unmap it at once. */
+	kref_get(&pages->kref);
+	rc = iopt_map_common(ictx, iopt, pages, &iova, size, 0, prot, fixed ? 0 : IOPT_ALLOC_IOVA);
+	args->out_approach = pages->approach;
 	args->iova = iova;
-	return 0;
+	iopt_put_pages(pages);
+	return rc;
 }
 
 int iommufd_ioas_map_morsel(struct iommufd_ucmd *ucmd)
@@ -91,7 +133,7 @@ int iommufd_ioas_map_morsel(struct iommufd_ucmd *ucmd)
 	ioas = iommufd_get_ioas(ucmd->ictx, args->ioas_id);
 	rc = PTR_ERR_OR_ZERO(ioas);
 	if (!rc) {
-		rc = map(&ioas->iopt, morsel, args);
+		rc = map(ucmd->ictx, &ioas->iopt, morsel, args);
 		iommufd_put_object(ucmd->ictx, &ioas->obj);
 	}
 	morsel_put(morsel);

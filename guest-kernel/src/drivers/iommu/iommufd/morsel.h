@@ -8,9 +8,13 @@
 
 int iommufd_ioas_map_morsel(struct iommufd_ucmd *ucmd);
 int iopt_morsel_fill_domains(struct iopt_area *area, struct iopt_pages *pages);
+void iopt_morsel_unfill_domains(struct iopt_area *area, struct iopt_pages *pages);
+void iopt_free_morsel_pages(struct iopt_pages *pages);
 
-/* io_pagetable.c. It takes over the reference, on failure too. */
-int iopt_map_whole(struct io_pagetable *iopt, struct iopt_pages *pages,
-		   unsigned long *iova, int iommu_prot, unsigned int flags);
+/* io_pagetable.c. It takes over the reference to @pages, on failure too. */
+int iopt_map_common(struct iommufd_ctx *ictx, struct io_pagetable *iopt,
+		    struct iopt_pages *pages, unsigned long *iova,
+		    unsigned long length, unsigned long start_byte,
+		    int iommu_prot, unsigned int flags);
 
 #endif

@@ -12,9 +12,9 @@
 
 struct device;
 struct dma_space;
-struct iommu_dma_cookie;
 struct iommu_domain;
 struct iommu_iotlb_gather;
+struct iommu_pages_list;
 struct iova_domain;
 
 enum dma_event {
@@ -60,7 +60,7 @@ void dma_space_mapped(struct dma_space *space, dma_addr_t iova, size_t size, int
 void dma_space_unmap(struct dma_space *space, dma_addr_t iova, size_t size);
 void dma_space_flushed_all(struct dma_space *space);
 void dma_space_release(struct dma_space *space, dma_addr_t iova, size_t size,
-		       struct list_head *tables);
+		       struct iommu_pages_list *tables);
 
 /* These two take a buffer as the driver gives it. */
 dma_addr_t dma_space_map_buffer(struct dma_space *space, struct device *dev,
@@ -71,7 +71,7 @@ void dma_space_unmap_buffer(struct dma_space *space, phys_addr_t phys,
 /* dma-iommu.c's own */
 dma_addr_t __iommu_dma_map(struct device *dev, phys_addr_t phys, size_t size,
 			   int prot, u64 dma_mask);
-void iommu_dma_free_iova(struct iommu_dma_cookie *cookie, dma_addr_t iova,
+void iommu_dma_free_iova(struct iommu_domain *domain, dma_addr_t iova,
 			 size_t size, struct iommu_iotlb_gather *gather);
 
 #endif /* _LINUX_DMA_STRATEGY_H */

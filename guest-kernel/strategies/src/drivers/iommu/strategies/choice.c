@@ -50,15 +50,6 @@ void __init dma_variant_register(struct dma_variant *variant)
 	list_add_tail(&variant->node, &variants);
 }
 
-void dma_strategy_refuse(const char *format, ...)
-{
-	va_list args;
-	struct va_format message = { format, &args };
-
-	va_start(args, format);
-	panic(pr_fmt("%pV"), &message);
-}
-
 /* Beside iommu.c's own handler, which keeps the answer to itself */
 static int __init note_strictness(char *text)
 {

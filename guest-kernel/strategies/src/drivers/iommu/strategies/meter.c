@@ -88,7 +88,7 @@ static bool know_page(struct dma_space *space, unsigned long pfn)
 
 	if (xa_load(&space->metered_pages, pfn))
 		return true;
-	page = kzalloc(sizeof(*page), GFP_ATOMIC);
+	page = kzalloc_obj(*page, GFP_ATOMIC);
 	if (page && !xa_insert(&space->metered_pages, pfn, page, GFP_ATOMIC))
 		return true;
 	kfree(page);

@@ -54,7 +54,7 @@ struct dma_space *dma_space_create(struct iommu_domain *domain,
 		return NULL;
 	dma_strategy_check_domain(domain);
 
-	space = kzalloc(sizeof(*space), GFP_KERNEL);
+	space = kzalloc_obj(*space, GFP_KERNEL);
 	if (!space)
 		return ERR_PTR(-ENOMEM);
 	space->domain = domain;
@@ -179,15 +179,17 @@ void dma_space_clear(struct dma_space *space, dma_addr_t iova, size_t size,
 }
 
 void dma_space_release(struct dma_space *space, dma_addr_t iova, size_t size,
-		       struct list_head *tables)
+		       struct iommu_pages_list *tables)
 {
 	/* A fixed address is never revoked: it may be in use again by now, for the same page. */
 	if (!is_fixed(space, iova)) {
 		iommu_mark_range(IOMMU_MARK_REVOKE, space->domain, iova, size);
 		dma_space_free_iova(space, iova, size);
 	}
-	if (tables)
+	if (tables) {
 		iommu_put_pages_list(tables);
+		INIT_LIST_HEAD(&tables->pages);
+	}
 }
 
 void dma_space_flushed(struct dma_space *space, dma_addr_t iova, size_t size)
@@ -219,8 +221,8 @@ void dma_space_tear_down(struct dma_space *space, dma_addr_t iova, size_t size)
 		return;
 
 	if (gather.queued) {
-		iommu_dma_free_iova(domain->iova_cookie, iova, size, &gather);
-	} else if (invalidation->invalidate && list_empty(&gather.freelist)) {
+		iommu_dma_free_iova(domain, iova, size, &gather);
+	} else if (invalidation->invalidate && iommu_pages_list_empty(&gather.freelist)) {
 		invalidation->invalidate(space, iova, size);
 	} else {
 		dma_strategy_count(DMA_LOCKED_DOMAIN);

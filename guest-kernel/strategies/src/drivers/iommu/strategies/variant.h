@@ -102,7 +102,7 @@ void dma_variant_register(struct dma_variant *variant);
 extern unsigned int dma_strategy_quota, dma_strategy_time_limit_ms;
 
 /* Stops the boot: to go on would be to protect less or more than was asked. */
-__noreturn __printf(1, 2) void dma_strategy_refuse(const char *format, ...);
+#define dma_strategy_refuse(format, ...) panic("dma_strategy: " format, ##__VA_ARGS__)
 
 /* A new mapping, or DMA_MAPPING_ERROR */
 dma_addr_t dma_space_make(struct dma_space *space, struct device *dev,

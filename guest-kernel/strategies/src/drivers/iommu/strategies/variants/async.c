@@ -84,7 +84,8 @@ static void async_invalidate(struct dma_space *space, dma_addr_t iova, size_t si
 		finish_all(flushes);
 
 	dma_strategy_count(DMA_LOCKED_DOMAIN);
-	flush.ticket = amd_iommu_start_flush(flushes->iommu, to_pdomain(space->domain), iova, size);
+	flush.ticket = amd_iommu_start_flush(flushes->iommu, to_pdomain(space->domain), iova,
+					     iova + size - 1);
 	kfifo_put(&flushes->pending, flush);
 	if (!flushes->timer_is_due)
 		look_again_later(flushes);
@@ -103,8 +104,7 @@ static int async_init(struct dma_space *space, struct device *dev)
 	/* The devices of a DMA domain are one group, and so are behind one IOMMU. */
 	flushes->iommu = get_amd_iommu_from_dev(dev);
 	INIT_KFIFO(flushes->pending);
-	hrtimer_init(&flushes->timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
-	flushes->timer.function = look_again;
+	hrtimer_setup(&flushes->timer, look_again, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
 	return 0;
 }
 

@@ -6,15 +6,21 @@
  * last user has gone it is idle, and is torn down once the idle pages exceed the
  * quota or its time is up. The lock is never held to map or to tear down, so two
  * CPUs may each make a mapping of one buffer; both then live out their time.
+ *
+ * A persistent mapping also serves a request for some of its pages. The other
+ * policies must not: that user would keep the remaining pages exposed for longer
+ * than they allow.
  */
 #include <linux/hashtable.h>
 #include <linux/hrtimer.h>
+#include <linux/interval_tree.h>
 #include <linux/slab.h>
 
 #include "../variant.h"
 
 struct mapping {
 	struct hlist_node by_phys;
+	struct interval_tree_node by_range;	/* if the cache serves parts */
 	struct list_head by_age;	/* while it has no user */
 	phys_addr_t phys;
 	dma_addr_t iova;
@@ -31,6 +37,8 @@ struct cache {
 	unsigned long idle_pages;
 	struct hrtimer timer;
 	bool timer_is_due;
+	bool serves_parts;
+	struct rb_root_cached ranges;
 	DECLARE_HASHTABLE(mappings, 12);
 };
 
@@ -48,41 +56,103 @@ static void unlock_cache(struct cache *cache, unsigned long flags) __releases(&c
 	spin_unlock_irqrestore(&cache->cache_lock, flags);
 }
 
-static dma_addr_t find_and_use(struct cache *cache, phys_addr_t phys, size_t size,
-			       int prot, u64 limit)
+/* What a driver asks for, or gives back */
+struct request {
+	phys_addr_t phys;
+	size_t size;
+	int prot;
+	u64 limit;
+	dma_addr_t iova;
+};
+
+static dma_addr_t iova_in(const struct mapping *mapping, const struct request *request)
 {
+	return mapping->iova + (request->phys - mapping->phys);
+}
+
+static bool can_serve(const struct mapping *mapping, const struct request *request)
+{
+	return mapping->prot == request->prot &&
+	       iova_in(mapping, request) + request->size - 1 <= request->limit;
+}
+
+static bool has_served(const struct mapping *mapping, const struct request *request)
+{
+	return mapping->users && iova_in(mapping, request) == request->iova;
+}
+
+/* Most requests are for a whole mapping, and the hash table finds that faster than the tree. */
+static __always_inline struct mapping *find(struct cache *cache, const struct request *request,
+					    bool (*matches)(const struct mapping *,
+							    const struct request *))
+{
+	unsigned long first = request->phys, last = first + request->size - 1;
+	struct interval_tree_node *node;
 	struct mapping *mapping;
 
-	hash_for_each_possible(cache->mappings, mapping, by_phys, PHYS_PFN(phys)) {
-		if (mapping->phys != phys || mapping->size != size || mapping->prot != prot ||
-		    mapping->iova + size - 1 > limit)
-			continue;
-		if (!mapping->users++) {
-			list_del(&mapping->by_age);
-			cache->idle_pages -= PHYS_PFN(size);
-		}
-		return mapping->iova;
+	hash_for_each_possible(cache->mappings, mapping, by_phys, PHYS_PFN(first)) {
+		if (mapping->phys == first && mapping->size == request->size &&
+		    matches(mapping, request))
+			return mapping;
 	}
-	return 0;
+
+	for (node = interval_tree_iter_first(&cache->ranges, first, first); node;
+	     node = interval_tree_iter_next(node, first, first)) {
+		mapping = container_of(node, struct mapping, by_range);
+		if (last <= node->last && matches(mapping, request))
+			return mapping;
+	}
+	return NULL;
+}
+
+static void add(struct cache *cache, struct mapping *mapping)
+{
+	hash_add(cache->mappings, &mapping->by_phys, PHYS_PFN(mapping->phys));
+	if (cache->serves_parts) {
+		mapping->by_range.start = mapping->phys;
+		mapping->by_range.last = mapping->phys + mapping->size - 1;
+		interval_tree_insert(&mapping->by_range, &cache->ranges);
+	}
+}
+
+static void remove(struct cache *cache, struct mapping *mapping)
+{
+	hash_del(&mapping->by_phys);
+	if (cache->serves_parts)
+		interval_tree_remove(&mapping->by_range, &cache->ranges);
+}
+
+static dma_addr_t find_and_use(struct cache *cache, const struct request *request)
+{
+	struct mapping *mapping = find(cache, request, can_serve);
+
+	if (!mapping)
+		return 0;
+	if (!mapping->users++) {
+		list_del(&mapping->by_age);
+		cache->idle_pages -= PHYS_PFN(mapping->size);
+	}
+	return iova_in(mapping, request);
 }
 
 static dma_addr_t cache_get(struct dma_space *space, struct device *dev, phys_addr_t phys,
 			    size_t size, int prot)
 {
+	const struct request request = { phys, size, prot, dma_space_limit(space, dev) };
 	struct cache *cache = space->state[DMA_REUSE];
 	struct mapping *mapping;
 	unsigned long flags;
 	dma_addr_t iova;
 
 	flags = lock_cache(cache);
-	iova = find_and_use(cache, phys, size, prot, dma_space_limit(space, dev));
+	iova = find_and_use(cache, &request);
 	unlock_cache(cache, flags);
 	if (iova) {
 		dma_space_reused(space, iova, size);
 		return iova;
 	}
 
-	mapping = kmalloc(sizeof(*mapping), GFP_ATOMIC);
+	mapping = kmalloc_obj(*mapping, GFP_ATOMIC);
 	iova = mapping ? dma_space_make(space, dev, phys, size, prot) : DMA_MAPPING_ERROR;
 	if (iova == DMA_MAPPING_ERROR) {
 		kfree(mapping);
@@ -93,7 +163,7 @@ static dma_addr_t cache_get(struct dma_space *space, struct device *dev, phys_ad
 	};
 
 	flags = lock_cache(cache);
-	hash_add(cache->mappings, &mapping->by_phys, PHYS_PFN(phys));
+	add(cache, mapping);
 	unlock_cache(cache, flags);
 	return iova;
 }
@@ -108,7 +178,7 @@ static void retire(struct cache *cache, unsigned long quota, ktime_t when,
 		if (cache->idle_pages <= quota && mapping->deadline > when)
 			break;
 		cache->idle_pages -= PHYS_PFN(mapping->size);
-		hash_del(&mapping->by_phys);
+		remove(cache, mapping);
 		list_move_tail(&mapping->by_age, retired);
 	}
 }
@@ -136,7 +206,7 @@ static void make_idle(struct cache *cache, struct mapping *mapping, struct list_
 {
 	/* It would push out all the others, and then go itself. */
 	if (PHYS_PFN(mapping->size) > dma_strategy_quota) {
-		hash_del(&mapping->by_phys);
+		remove(cache, mapping);
 		list_add(&mapping->by_age, retired);
 		return;
 	}
@@ -150,29 +220,19 @@ static void make_idle(struct cache *cache, struct mapping *mapping, struct list_
 		wait_for_oldest(cache);
 }
 
-static void drop_user(struct cache *cache, phys_addr_t phys, dma_addr_t iova, size_t size,
-		      struct list_head *retired)
-{
-	struct mapping *mapping;
-
-	hash_for_each_possible(cache->mappings, mapping, by_phys, PHYS_PFN(phys)) {
-		if (mapping->iova != iova || mapping->size != size || !mapping->users)
-			continue;
-		if (!--mapping->users)
-			make_idle(cache, mapping, retired);
-		return;
-	}
-	WARN_ONCE(1, "%zu bytes at %pad are unmapped, but were not mapped\n", size, &iova);
-}
-
 static void cache_put(struct dma_space *space, phys_addr_t phys, dma_addr_t iova, size_t size)
 {
+	const struct request request = { phys, size, .iova = iova };
 	struct cache *cache = space->state[DMA_REUSE];
+	struct mapping *mapping;
 	unsigned long flags;
 	LIST_HEAD(retired);
 
 	flags = lock_cache(cache);
-	drop_user(cache, phys, iova, size, &retired);
+	mapping = find(cache, &request, has_served);
+	WARN_ONCE(!mapping, "%zu bytes at %pad are unmapped, but were not mapped\n", size, &iova);
+	if (mapping && !--mapping->users)
+		make_idle(cache, mapping, &retired);
 	unlock_cache(cache, flags);
 	tear_down(space, &retired);
 }
@@ -204,9 +264,9 @@ static int cache_init(struct dma_space *space, struct device *dev)
 
 	spin_lock_init(&cache->cache_lock);
 	cache->space = space;
+	cache->serves_parts = dma_strategy_quota && !dma_strategy_time_limit_ms;
 	INIT_LIST_HEAD(&cache->idle);
-	hrtimer_init(&cache->timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
-	cache->timer.function = time_is_up;
+	hrtimer_setup(&cache->timer, time_is_up, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
 	return 0;
 }
 
