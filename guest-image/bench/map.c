@@ -27,7 +27,7 @@
 #define IOVA		(2ULL << 39)
 #define SECOND_IOVA	(3ULL << 39)
 
-enum memory { MORSEL, ANONYMOUS, HUGETLB };
+enum memory { MORSEL, ANONYMOUS, HUGETLB, MEMFD };
 
 static const struct method {
 	const char *name;
@@ -47,6 +47,9 @@ static const struct method {
 	{ "iommufd-huge", ANONYMOUS, HUGE_PAGE, MORSEL_DOMAIN_IOMMUFD },
 	{ "iommufd-hugetlb", HUGETLB, HUGE_PAGE, MORSEL_DOMAIN_IOMMUFD },
 	{ "iommufd-hugetlb-1g", HUGETLB, GIGANTIC_PAGE, MORSEL_DOMAIN_IOMMUFD },
+	{ "iommufd-file", MEMFD, PAGE, MORSEL_DOMAIN_IOMMUFD },
+	{ "iommufd-file-hugetlb", MEMFD, HUGE_PAGE, MORSEL_DOMAIN_IOMMUFD },
+	{ "iommufd-file-hugetlb-1g", MEMFD, GIGANTIC_PAGE, MORSEL_DOMAIN_IOMMUFD },
 	{ }
 };
 
@@ -54,6 +57,7 @@ struct object {
 	uint64_t size;
 	struct morsel *morsel;	/* or */
 	char *buffer;
+	int memfd;		/* that @buffer maps, or -1 */
 };
 
 enum { COLD, MAP, SECOND, UNMAP, IOCTL, OPERATION_COUNT };
@@ -71,29 +75,47 @@ static int counters[COUNTER_COUNT];
 static uint64_t clock_cost;
 static bool is_in_phase;
 
-static char *hugetlb_memory(uint64_t size)
+/* For mmap() and memfd_create() alike */
+static int page_size_flag(void)
 {
-	int page_flag = __builtin_ctzl(method->page_size) << MAP_HUGE_SHIFT;
-	char *buffer = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | page_flag, -1, 0);
+	return __builtin_ctzl(method->page_size) << MAP_HUGE_SHIFT;
+}
+
+static int create_memfd(uint64_t size)
+{
+	int fd = memfd_create("bench-map",
+			      method->page_size > PAGE ? MFD_HUGETLB | page_size_flag() : 0);
+
+	if (fd < 0 || ftruncate(fd, size))
+		err(EXIT_FAILURE, "cannot create a memfd");
+	return fd;
+}
+
+/* Of @memfd, or else anonymous hugetlb pages */
+static char *map_memory(int memfd, uint64_t size)
+{
+	int anonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | page_size_flag();
+	char *buffer = mmap(NULL, size, PROT_READ | PROT_WRITE, memfd < 0 ? anonymous : MAP_SHARED,
+			    memfd, 0);
 
 	if (buffer == MAP_FAILED)
-		err(EXIT_FAILURE, "cannot get %" PRIu64 " bytes of hugetlb pages", size);
+		err(EXIT_FAILURE, "cannot get %" PRIu64 " bytes of %s", size,
+		    method->page_size > PAGE ? "hugetlb pages" : "shared memory");
 	return buffer;
 }
 
 static struct object create(uint64_t size)
 {
-	struct object object = { size };
+	struct object object = { size, .memfd = method->memory == MEMFD ? create_memfd(size) : -1 };
 	bool is_huge = method->page_size > PAGE;
 	int order = MAX(morsel_order_for(size), is_huge ? 2 : 0);
 
 	if (method->memory == MORSEL)
 		object.morsel = morsel_create_with(order, method->create_flags);
-	else if (method->memory == HUGETLB)
-		object.buffer = hugetlb_memory(size);
-	else
+	else if (method->memory == ANONYMOUS)
 		object.buffer = anonymous_memory(size, is_huge);
+	else
+		object.buffer = map_memory(object.memfd, size);
 	must(object.morsel || object.buffer);
 	return object;
 }
@@ -103,12 +125,17 @@ static void destroy(const struct object *object)
 	morsel_close(object->morsel);
 	if (object->buffer)
 		munmap(object->buffer, object->size);
+	if (object->memfd >= 0)
+		close(object->memfd);
 }
 
 static int map(const struct object *object, uint64_t iova)
 {
 	if (object->morsel)
 		return morsel_map_at(domain, object->morsel, MORSEL_READ_WRITE, iova);
+	if (object->memfd >= 0)
+		return morsel_map_file_at(domain, object->memfd, 0, object->size, MORSEL_READ_WRITE,
+					  iova);
 	return morsel_map_buffer_at(domain, object->buffer, object->size, MORSEL_READ_WRITE, iova);
 }
 
@@ -160,7 +187,7 @@ static __attribute__((noipa)) struct cost measure(int (*operation)(const struct 
 /* A morsel's pages, and those that VFIO faults in, come from the unmovable free lists. */
 static void fault_by_pinning(char *page)
 {
-	const struct object object = { PAGE, .buffer = page };
+	const struct object object = { PAGE, .buffer = page, .memfd = -1 };
 
 	must(!map(&object, SECOND_IOVA) && !unmap(&object, SECOND_IOVA));
 }
@@ -210,6 +237,9 @@ static void try_size(uint64_t size)
 		release_fragments();
 	if (needs_whole_blocks && object.buffer)
 		start_afresh(&object);
+	/* Mapping a file for a device has added nothing to our own page tables. */
+	if (object.memfd >= 0 && madvise(object.buffer, size, MADV_POPULATE_READ))
+		err(EXIT_FAILURE, "cannot read the memfd");
 	runs = object.buffer ? count_contiguous_runs(object.buffer, size) : -1;
 	if (method->memory == ANONYMOUS && method->page_size > PAGE && huge_bytes() < size)
 		errx(EXIT_FAILURE, "the kernel did not give %" PRIu64 " bytes in huge pages", size);

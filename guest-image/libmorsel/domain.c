@@ -147,21 +147,35 @@ int morsel_map(struct morsel_domain *domain, const struct morsel *morsel,
 	return morsel_map_at(domain, morsel, rights, *iova);
 }
 
-static int check_buffer(void *buffer, size_t size)
+static int check_pages(uint64_t start, size_t size)
 {
-	if (!size || ((uintptr_t)buffer | size) % PAGE_SIZE)
+	if (!size || (start | size) % PAGE_SIZE)
 		return morsel_fail(EINVAL, "the buffer is not a whole number of pages");
 	return 0;
+}
+
+/* Aligned so that huge pages stay huge in the IOMMU's tables. */
+static int choose_iova_for_pages(const struct morsel_domain *domain, uint64_t start, size_t size,
+				 uint64_t *iova)
+{
+	if (check_pages(start, size))
+		return -1;
+	return choose_iova(domain, size, size < HUGE_PAGE_SIZE ? PAGE_SIZE : HUGE_PAGE_SIZE, iova);
+}
+
+static int fail_to_pin(size_t size)
+{
+	return morsel_fail(errno, "cannot pin and map %zu bytes%s", size,
+			   errno == ENOMEM ? " within RAM and RLIMIT_MEMLOCK" : "");
 }
 
 int morsel_map_buffer_at(struct morsel_domain *domain, void *buffer, size_t size,
 			 int rights, uint64_t iova)
 {
-	if (check_buffer(buffer, size) || prepare_mapping(domain, rights))
+	if (check_pages((uintptr_t)buffer, size) || prepare_mapping(domain, rights))
 		return -1;
 	if (domain->backend->map_buffer(domain, buffer, size, rights, iova))
-		return morsel_fail(errno, "cannot pin and map %zu bytes%s", size,
-				   errno == ENOMEM ? " within RAM and RLIMIT_MEMLOCK" : "");
+		return fail_to_pin(size);
 	add_mapping(domain, iova, size, 0);
 	return 0;
 }
@@ -169,11 +183,30 @@ int morsel_map_buffer_at(struct morsel_domain *domain, void *buffer, size_t size
 int morsel_map_buffer(struct morsel_domain *domain, void *buffer, size_t size,
 		      int rights, uint64_t *iova)
 {
-	/* Aligned so that huge pages stay huge in the IOMMU's tables. */
-	if (check_buffer(buffer, size) ||
-	    choose_iova(domain, size, size < HUGE_PAGE_SIZE ? PAGE_SIZE : HUGE_PAGE_SIZE, iova))
+	if (choose_iova_for_pages(domain, (uintptr_t)buffer, size, iova))
 		return -1;
 	return morsel_map_buffer_at(domain, buffer, size, rights, *iova);
+}
+
+int morsel_map_file_at(struct morsel_domain *domain, int fd, uint64_t offset, size_t size,
+		       int rights, uint64_t iova)
+{
+	if (!domain->backend->map_file)
+		return morsel_fail(EOPNOTSUPP, "only a domain of iommufd can map a file");
+	if (check_pages(offset, size) || prepare_mapping(domain, rights))
+		return -1;
+	if (domain->backend->map_file(domain, fd, offset, size, rights, iova))
+		return fail_to_pin(size);
+	add_mapping(domain, iova, size, 0);
+	return 0;
+}
+
+int morsel_map_file(struct morsel_domain *domain, int fd, uint64_t offset, size_t size,
+		    int rights, uint64_t *iova)
+{
+	if (choose_iova_for_pages(domain, offset, size, iova))
+		return -1;
+	return morsel_map_file_at(domain, fd, offset, size, rights, *iova);
 }
 
 static const struct iova_range *find_mapping(const struct morsel_domain *domain, uint64_t iova)

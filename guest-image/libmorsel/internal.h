@@ -48,6 +48,9 @@ struct backend {
 	int (*map_morsel)(struct morsel_domain *domain, int fd, int rights, uint64_t iova);
 	int (*map_buffer)(struct morsel_domain *domain, void *buffer, size_t size, int rights,
 			  uint64_t iova);
+	/* May be NULL */
+	int (*map_file)(struct morsel_domain *domain, int fd, uint64_t offset, size_t size,
+			int rights, uint64_t iova);
 	int (*unmap)(struct morsel_domain *domain, uint64_t iova, uint64_t size);
 };
 

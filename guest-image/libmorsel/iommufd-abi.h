@@ -40,6 +40,13 @@ struct fd_ioas_map {
 	uint64_t address, length, iova;
 };
 
+#define FD_IOAS_MAP_FILE _IO(';', 0x8f)
+struct fd_ioas_map_file {
+	uint32_t size, flags, ioas;
+	int32_t fd;
+	uint64_t start, length, iova;
+};
+
 #define FD_IOAS_UNMAP	_IO(';', 0x86)
 struct fd_ioas_unmap {
 	uint32_t size, ioas;

@@ -136,6 +136,16 @@ static int map_buffer(struct morsel_domain *domain, void *buffer, size_t size, i
 	return ioctl(domain->fd, FD_IOAS_MAP, &args);
 }
 
+static int map_file(struct morsel_domain *domain, int fd, uint64_t offset, size_t size, int rights,
+		    uint64_t iova)
+{
+	struct fd_ioas_map_file args = {
+		sizeof(args), map_flags(rights), domain->ioas, fd, offset, size, iova
+	};
+
+	return ioctl(domain->fd, FD_IOAS_MAP_FILE, &args);
+}
+
 const struct backend morsel_iommufd_backend = {
 	.path = "/dev/iommu",
 	.attach = attach,
@@ -143,5 +153,6 @@ const struct backend morsel_iommufd_backend = {
 	.read_usable = read_usable,
 	.map_morsel = map_morsel,
 	.map_buffer = map_buffer,
+	.map_file = map_file,
 	.unmap = unmap,
 };

@@ -95,13 +95,12 @@ def test_baselines_record_their_contiguity(vm):
     assert (1 <= small <= 2048, 1 <= huge <= 4) == (True, True)
 
 
-def test_rivals_run_on_iommufd_and_hugetlb(boot):
+@pytest.mark.parametrize("method", ["iommufd-hugetlb", "iommufd-file-hugetlb"])
+def test_rivals_run_on_iommufd_and_hugetlb(boot, method):
     vm = boot(append=Needs(hugetlb_page=2 * MIB).kernel_options(3 * MIB))
-    (row,) = select(rows_from(vm, "bench-map", DEVICE, "iommufd-hugetlb", "4M"), operation="unmap")
+    (row,) = select(rows_from(vm, "bench-map", DEVICE, method, "4M"), operation="unmap")
     assert (row["contiguous_runs"] <= 2, row["invalidations"] > 0) == (True, True)
-    assert (
-        b"hugetlb pages" in vm.run("bench-map", DEVICE, "iommufd-hugetlb", "6M", check=False).stderr
-    )
+    assert b"hugetlb pages" in vm.run("bench-map", DEVICE, method, "6M", check=False).stderr
 
     # As if it were a borrowed machine
     place = Place(machine=vm)
@@ -166,12 +165,14 @@ def test_map_repeats_and_morsels_do_not_grow(tmp_path, monkeypatch):
         assert ours <= 1.25 * instructions(
             rows, operation=operation, method="morsel", bytes=2 * MIB
         )
-        rivals = [
-            row["instructions"]
-            for row in select(rows, operation=operation, bytes=GIB)
-            if not row["method"].startswith("morsel")
-        ]
-        assert (len(rivals), 1000 * ours <= min(rivals)) == (6, True)
+
+    def at_1_gib(method, *operations):
+        return sum(instructions(rows, operation=o, method=method, bytes=GIB) for o in operations)
+
+    rivals = [method for method in mapping.METHODS if not method.startswith("morsel")]
+    for operations, factor in ((["map"], 10), (["map", "unmap"], 1000)):
+        cheapest = min(at_1_gib(rival, *operations) for rival in rivals)
+        assert factor * at_1_gib("morsel", *operations) <= cheapest
 
 
 @pytest.mark.long

@@ -258,7 +258,16 @@ int morsel_map_buffer(struct morsel_domain *domain, void *buffer, size_t size,
 int morsel_map_buffer_at(struct morsel_domain *domain, void *buffer, size_t size,
 			 int rights, uint64_t iova);
 
-/* Undoes any of the four. On return, no device can reach the memory there. */
+/*
+ * The same for a part of a memfd or of POSIX shared memory, which no process
+ * need have mapped. Without MORSEL_DOMAIN_IOMMUFD they give EOPNOTSUPP.
+ */
+int morsel_map_file(struct morsel_domain *domain, int fd, uint64_t offset, size_t size,
+		    int rights, uint64_t *iova);
+int morsel_map_file_at(struct morsel_domain *domain, int fd, uint64_t offset, size_t size,
+		       int rights, uint64_t iova);
+
+/* Undoes any of the six. On return, no device can reach the memory there. */
 int morsel_unmap(struct morsel_domain *domain, uint64_t iova);
 
 #ifdef __cplusplus

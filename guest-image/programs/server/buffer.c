@@ -107,6 +107,10 @@ uint64_t buffer_mapping_size(const struct buffer *buffer, uint64_t length)
 static int lend_file(struct buffer *buffer, struct morsel_domain *domain, uint64_t length,
 		     uint64_t *iova)
 {
+	if (morsel_domain_ioas(domain))
+		return morsel_map_file(domain, buffer->shm, 0, roundup(length, PAGE), MORSEL_WRITE,
+				       iova);
+
 	/* VFIO takes only what a process has mapped. In one go is cheaper than by faults. */
 	buffer->mapped = buffer_mapping_size(buffer, length);
 	buffer->mapping = mmap(NULL, buffer->mapped, PROT_READ | PROT_WRITE,
@@ -136,6 +140,6 @@ void buffer_take_back(struct buffer *buffer, struct morsel_domain *domain)
 		return;
 	morsel_unmap(domain, buffer->iova);
 	buffer->iova = 0;
-	if (!buffer->morsel)
+	if (!buffer->morsel && !morsel_domain_ioas(domain))
 		munmap(buffer->mapping, buffer->mapped);
 }

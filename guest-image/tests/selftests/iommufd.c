@@ -104,6 +104,27 @@ TEST(bad_arguments_of_ioas_map_morsel)
 	CHECK_ERRNO(map_morsel(&space, filled.fd, FIXED_READ, GIB), EEXIST);
 }
 
+TEST(library_maps_a_file_beside_a_morsel)
+{
+	struct bench bench = make_bench_with(0, MORSEL_DOMAIN_IOMMUFD);
+	struct filled filled = make_filled(1);
+	uint64_t mount = must_map(&bench, filled.morsel, MORSEL_READ), iova;
+	int fd = memfd_create("file", 0);
+
+	CHECK(!ftruncate(fd, 2 * PAGE) && pwrite(fd, "second", 7, PAGE) == 7);
+	CHECK(!morsel_map_file(bench.domain, fd, PAGE, PAGE, MORSEL_READ, &iova));
+	CHECK(device_sees(&bench.probe, iova, "second") && device_sees(&bench.probe, mount, "first"));
+	CHECK(!device_writes(&bench.probe, iova, "no"));
+	CHECK(!morsel_unmap(bench.domain, iova) && !device_sees(&bench.probe, iova, "second"));
+
+	CHECK_ERRNO(morsel_map_file_at(bench.domain, fd, 0, PAGE, MORSEL_READ, mount), EEXIST);
+	CHECK_ERRNO(morsel_map_file(bench.domain, fd, 1, PAGE, MORSEL_READ, &iova), EINVAL);
+	CHECK_ERRNO(morsel_map_file(bench.domain, filled.fd, 0, PAGE, MORSEL_READ, &iova), EINVAL);
+
+	morsel_domain_close(bench.domain);
+	CHECK_ERRNO(morsel_map_file(make_bench().domain, fd, 0, PAGE, MORSEL_READ, &iova), EOPNOTSUPP);
+}
+
 TEST(mount_at_the_very_top_is_removed_like_any_other)
 {
 	struct filled filled = make_filled(2);

@@ -32,6 +32,9 @@ METHODS = {
     "iommufd-huge": (2 * MIB, Needs(iommufd=True)),
     "iommufd-hugetlb": (2 * MIB, Needs(iommufd=True, hugetlb_page=2 * MIB)),
     "iommufd-hugetlb-1g": (GIB, Needs(iommufd=True, hugetlb_page=GIB)),
+    "iommufd-file": (4 * KIB, Needs(iommufd=True)),
+    "iommufd-file-hugetlb": (2 * MIB, Needs(iommufd=True, hugetlb_page=2 * MIB)),
+    "iommufd-file-hugetlb-1g": (GIB, Needs(iommufd=True, hugetlb_page=GIB)),
 }
 OPERATIONS = {
     "cold": "Populate and map",
