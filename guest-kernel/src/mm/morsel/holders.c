@@ -8,11 +8,12 @@
  */
 #include <linux/fdtable.h>
 #include <linux/hashtable.h>
+#include <linux/oom.h>
 #include <linux/sched/mm.h>
 
 #include "internal.h"
 
-/* From a victim's death to the release of its morsels, at most */
+/* How long a victim may take to begin freeing its first morsel, or its next */
 #define LEAVING_TIME	HZ
 
 static DEFINE_HASHTABLE(holds, 8);
@@ -22,6 +23,7 @@ static DEFINE_SPINLOCK(holds_lock);
 static u64 count_seq;
 
 static u64 leaving_until;
+static atomic_t victims_freeing;
 
 /* @mm is NULL for a kernel thread. Remove the hold before the morsel is put. */
 void morsel_hold_add(struct morsel_hold *hold, struct morsel *morsel, struct mm_struct *mm)
@@ -94,7 +96,26 @@ void morsel_note_oom_victim(struct task_struct *task)
 		WRITE_ONCE(leaving_until, get_jiffies_64() + LEAVING_TIME);
 }
 
+/*
+ * Freeing a large morsel takes any time, but allocates nothing, so the OOM
+ * killer can wait for it with no deadline.
+ */
+void morsel_destroy_own_tree(struct morsel *morsel)
+{
+	bool is_victim = tsk_is_oom_victim(current);
+
+	if (is_victim)
+		atomic_inc(&victims_freeing);
+	morsel_tree_destroy(morsel, &morsel->tree);
+	if (is_victim) {
+		WRITE_ONCE(leaving_until, get_jiffies_64() + LEAVING_TIME);
+		/* Pairs with morsel_oom_victim_is_leaving(), which then sees the new time. */
+		atomic_dec_return_release(&victims_freeing);
+	}
+}
+
 bool morsel_oom_victim_is_leaving(void)
 {
-	return time_before64(get_jiffies_64(), READ_ONCE(leaving_until));
+	return atomic_read_acquire(&victims_freeing) ||
+	       time_before64(get_jiffies_64(), READ_ONCE(leaving_until));
 }

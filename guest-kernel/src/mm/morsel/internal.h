@@ -340,6 +340,7 @@ bool morsel_processes_leave(struct list_head *processes, struct file *file, fl_o
 /* holders.c */
 void morsel_hold_add(struct morsel_hold *hold, struct morsel *morsel, struct mm_struct *mm);
 void morsel_hold_remove(struct morsel_hold *hold);
+void morsel_destroy_own_tree(struct morsel *morsel);
 
 /* file.c */
 extern const struct file_operations morsel_fops;

@@ -121,7 +121,7 @@ static void morsel_release(struct kref *ref)
 	list_for_each_entry_safe(mirror, next, &morsel->mirrors, node)
 		free_mirror(morsel, mirror);
 	if (morsel->tree.root)
-		morsel_tree_destroy(morsel, &morsel->tree);
+		morsel_destroy_own_tree(morsel);
 	morsel_account_destroy(&morsel->account);
 	mpol_free_shared_policy(&morsel->policy);
 	put_pid(morsel->creator);
