@@ -87,8 +87,8 @@ unsigned long morsel_pages_held_by(struct task_struct *task)
 }
 
 /*
- * The OOM killer takes a victim for done once its mm is gone. Its morsels go
- * later, with its files, and no neighbour should be killed in between.
+ * The OOM killer considers a victim finished once its mm is gone. Its morsels
+ * go later, with its files, and no neighbour should be killed in between.
  */
 void morsel_note_oom_victim(struct task_struct *task)
 {
@@ -97,8 +97,8 @@ void morsel_note_oom_victim(struct task_struct *task)
 }
 
 /*
- * Freeing a large morsel takes any time, but allocates nothing, so the OOM
- * killer can wait for it with no deadline.
+ * Freeing a large morsel can take arbitrarily long. It allocates nothing, so
+ * the OOM killer can wait for it with no deadline.
  */
 void morsel_destroy_own_tree(struct morsel *morsel)
 {

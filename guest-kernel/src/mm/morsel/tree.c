@@ -40,7 +40,10 @@ static u64 leaf_entry(const struct morsel *morsel, const struct morsel_tree *tre
 	const struct pt_format *format = &tree->format;
 	u64 huge = morsel->page_level ? _PAGE_PSE : 0;
 
-	/* AMD's host walk ignores PS. With it, every mounted tree has the same shape to a CPU. */
+	/*
+	 * Only a mirror has @ops. AMD's host walk ignores PS, but a checker
+	 * cannot tell a mirror from a tree that a CPU reads too, so set it.
+	 */
 	if (format->ops)
 		return format->ops->leaf_entry(format->features, morsel->page_level, __pa(page)) |
 		       (format->ops->layout == PT_LAYOUT_AMDV1 ? huge : 0);
