@@ -16,7 +16,7 @@ def test_in_processes(vm, case):
     run_case(vm, case)
 
 
-@pytest.mark.vm(memory="288M")  # The debug kernel and our image take 155 MiB of it.
+@pytest.mark.vm(memory="320M")  # With the debug kernel, 288M leaves under 56 MiB free.
 @pytest.mark.parametrize("case", cases("pressure.c"))
 def test_under_pressure(vm, case):
     run_case(vm, case)
