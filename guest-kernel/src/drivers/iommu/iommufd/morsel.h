@@ -11,10 +11,8 @@ int iopt_morsel_fill_domains(struct iopt_area *area, struct iopt_pages *pages);
 void iopt_morsel_unfill_domains(struct iopt_area *area, struct iopt_pages *pages);
 void iopt_free_morsel_pages(struct iopt_pages *pages);
 
-/* io_pagetable.c. It takes over the reference to @pages, on failure too. */
-int iopt_map_common(struct iommufd_ctx *ictx, struct io_pagetable *iopt,
-		    struct iopt_pages *pages, unsigned long *iova,
-		    unsigned long length, unsigned long start_byte,
-		    int iommu_prot, unsigned int flags);
+/* io_pagetable.c */
+int iopt_map_morsel_pages(struct io_pagetable *iopt, struct iopt_pages *pages,
+			  unsigned long *iova, int iommu_prot, unsigned int flags);
 
 #endif
