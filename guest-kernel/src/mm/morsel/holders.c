@@ -98,20 +98,22 @@ void morsel_note_oom_victim(struct task_struct *task)
 
 /*
  * Freeing a large morsel can take arbitrarily long. It allocates nothing, so
- * the OOM killer can wait for it with no deadline.
+ * the OOM killer can wait for it with no deadline. Returns whether it will, and
+ * then morsel_oom_end_freeing() must follow.
  */
-void morsel_destroy_own_tree(struct morsel *morsel)
+bool morsel_oom_begin_freeing(void)
 {
-	bool is_victim = tsk_is_oom_victim(current);
+	if (!tsk_is_oom_victim(current))
+		return false;
+	atomic_inc(&victims_freeing);
+	return true;
+}
 
-	if (is_victim)
-		atomic_inc(&victims_freeing);
-	morsel_tree_destroy(morsel, &morsel->tree);
-	if (is_victim) {
-		WRITE_ONCE(leaving_until, get_jiffies_64() + LEAVING_TIME);
-		/* Pairs with morsel_oom_victim_is_leaving(), which then sees the new time. */
-		atomic_dec_return_release(&victims_freeing);
-	}
+void morsel_oom_end_freeing(void)
+{
+	WRITE_ONCE(leaving_until, get_jiffies_64() + LEAVING_TIME);
+	/* Pairs with morsel_oom_victim_is_leaving(), which then sees the new time. */
+	atomic_dec_return_release(&victims_freeing);
 }
 
 bool morsel_oom_victim_is_leaving(void)

@@ -340,7 +340,8 @@ bool morsel_processes_leave(struct list_head *processes, struct file *file, fl_o
 /* holders.c */
 void morsel_hold_add(struct morsel_hold *hold, struct morsel *morsel, struct mm_struct *mm);
 void morsel_hold_remove(struct morsel_hold *hold);
-void morsel_destroy_own_tree(struct morsel *morsel);
+bool morsel_oom_begin_freeing(void);
+void morsel_oom_end_freeing(void);
 
 /* file.c */
 extern const struct file_operations morsel_fops;

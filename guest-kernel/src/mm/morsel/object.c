@@ -112,16 +112,22 @@ static void morsel_release(struct kref *ref)
 {
 	struct morsel *morsel = container_of(ref, struct morsel, ref);
 	struct morsel_tree *mirror, *next;
+	bool oom_killer_waits;
 
 	WARN_ON(!list_empty(&morsel->mm_mounts) || !list_empty(&morsel->domain_mounts));
 
 	scoped_guard(spinlock, &morsel->inode->i_lock)
 		morsel->inode->i_private = NULL;
 	cancel_delayed_work_sync(&morsel->mirror_reaper);
+
+	oom_killer_waits = morsel_oom_begin_freeing();
 	list_for_each_entry_safe(mirror, next, &morsel->mirrors, node)
 		free_mirror(morsel, mirror);
 	if (morsel->tree.root)
-		morsel_destroy_own_tree(morsel);
+		morsel_tree_destroy(morsel, &morsel->tree);
+	if (oom_killer_waits)
+		morsel_oom_end_freeing();
+
 	morsel_account_destroy(&morsel->account);
 	mpol_free_shared_policy(&morsel->policy);
 	put_pid(morsel->creator);
