@@ -10,7 +10,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from amdvi_lab.bench import iotlb, nvme, shares, strategies, touch
+from amdvi_lab.bench import demand, iotlb, nvme, shares, strategies, touch
 from amdvi_lab.bench import map as mapping
 from amdvi_lab.bench.map import DEVICE
 from amdvi_lab.bench.needs import Needs
@@ -134,6 +134,19 @@ def test_probe_finds_a_size_that_it_was_not_told(boot, entries, replacement):
     assert rows_from(vm, "bench-iotlb-size", iotlb.DMA_PROBE)[0]["inferred_entries"] == entries
 
 
+@pytest.mark.long
+def test_page_requests_cost_about_the_same_under_sva_and_taking_memory_away_does_not(tmp_path):
+    rows = bench("demand", tmp_path)
+    assert distinct(rows, "method") == list(demand.METHODS)
+
+    def sva_over_morsel(operation):
+        sva, morsel = (instructions(rows, method=m, operation=operation) for m in ("sva", "morsel"))
+        return sva / morsel
+
+    assert 0.8 < sva_over_morsel("fault") < 1.5
+    assert sva_over_morsel("unmap") > 10
+
+
 def test_first_touch_is_cheaper_than_anonymous_and_mounts_do_not_grow():
     rows = touch.measure(Place(quick=True))
     assert instructions(rows, memory="morsel") < instructions(rows, memory="anonymous")
@@ -169,6 +182,7 @@ def test_map_repeats_and_morsels_do_not_grow(tmp_path, monkeypatch):
     def at_1_gib(method, *operations):
         return sum(instructions(rows, operation=o, method=method, bytes=GIB) for o in operations)
 
+    assert at_1_gib("morsel-iommufd", "map", "unmap") <= 1.25 * at_1_gib("morsel", "map", "unmap")
     rivals = [method for method in mapping.METHODS if not method.startswith("morsel")]
     for operations, factor in ((["map"], 10), (["map", "unmap"], 1000)):
         cheapest = min(at_1_gib(rival, *operations) for rival in rivals)

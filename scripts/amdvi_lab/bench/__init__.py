@@ -10,7 +10,7 @@ measure the wall clock say so, and only their ratios within one run can be compa
 NAMES = (
     *("map", "profile", "nvme", "iotlb", "strategies"),
     *("translate", "stats", "mutants", "sidecore"),
-    *("touch", "pool", "forward", "start", "shares"),
+    *("touch", "demand", "pool", "forward", "start", "shares"),
 )
 # Those that can run on a real machine
 PORTABLE = ("map", "nvme", "iotlb")
