@@ -124,7 +124,10 @@ NEEDS: dict[str, tuple[Need, ...]] = {
         Need("libclang-rt-dev", "sanitizer", "fuzzer"),
     ),
     "test-long": _programs(chromium="chromium"),
-    "kselftests": (Need("libcap-dev", "static library", "libcap.a"),),
+    "kselftests": (
+        Need("libcap-dev", "static library", "libcap.a"),
+        Need("uuid-dev", "static library", "libuuid.a"),
+    ),
     "rust": _programs(cargo="cargo", rustc="rustc"),
     "rust-lint": (Need("rust-clippy", "program", "cargo-clippy"), *_programs(rustfmt="rustfmt")),
     "dpdk": (Need("dpdk-dev", "program", "dpdk-testpmd"),),

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Our patches as a maintainer would try them: by parts, one by one, and under Linux's own tools."""
+"""Our patches as a maintainer would try them: by parts, one by one, and with sparse."""
 
 import os
 import re
@@ -12,29 +12,10 @@ from pathlib import Path
 import pytest
 
 import planted
-import soak
-import unpatched
-from amdvi_lab.build import kconfig, kernel, kselftests, own, parts
+from amdvi_lab.build import kernel, parts
 from amdvi_lab.build.job import Job, parallelism
 from amdvi_lab.build.tree import PATCHED_FILE
 from amdvi_lab.paths import locked
-from lab import lab
-
-SELFTESTS = {
-    "iommufd": "./iommufd",
-    "khugepaged": "mkswap /dev/nvme0n1 && swapon /dev/nvme0n1 && ./khugepaged",
-    "mkdirty": "./mkdirty",
-    "pkey_sighandler_tests": "./pkey_sighandler_tests",
-    # As root it would reserve hugetlb pages. It goes on in a child, which the pipe waits for.
-    "protection_keys": "su user -c ./protection_keys | cat",
-    "soft-dirty": "./soft-dirty",
-    "split_huge_page_test": "./split_huge_page_test",
-    "transhuge-stress": "./transhuge-stress -d 10",
-    "uffd-stress": "./uffd-stress anon 20 4 && ./uffd-stress shmem 20 4 && echo ok 1",
-    "uffd-unit-tests": "./uffd-unit-tests",
-}
-# TAP's lines, and the words of the programs that predate it
-RESULT = re.compile(r"(?m)^(?:not )?ok \d+.*|^Testing .*|^.*(?:OK|Fail|Skip)\b.*|^.*PASSED.*")
 
 # Every set of parts that `choose` can give
 CHOICES = sorted(
@@ -221,53 +202,3 @@ def test_patched_files_compile_with_our_options_switched_off(tmp_path):
         options = {"cwd": tmp_path, "env": kernel.ENVIRONMENT}
         job.run("compiling", *make, "KCFLAGS=-Werror", *targets, **options)
     assert [name for name in symbols(objects, "-u") if "morsel" in name] == []
-
-
-@pytest.mark.long
-def test_generic_pt_passes_its_unit_tests_on_the_debug_kernel(boot):
-    """They count all of the kernel's IOMMU tables to find leaks, so the guest has no IOMMU."""
-    # Under KASAN, upstream's own cases take over ten minutes.
-    cases = "*" if soak.IS_EXHAUSTIVE else "test_shared_*"
-    machine = {"iommu": "none", "cpus": 1, "append": "log_buf_len=4M", "check": False}
-    vm = boot(debug_kernel=True, load=[f"kunit filter_glob=*.{cases}"], **machine)
-    vm.put(kernel.DEBUG.ensure() / "iommu_pt_kunit_test.ko", "/tmp/tests.ko")
-    log = vm.run("sh", "-c", "insmod /tmp/tests.ko && dmesg", timeout=7200).text
-    assert re.findall(r".*not ok.*", log) == []
-    # The mock format's pages are too small to be shared.
-    for name in ("amdv1", "x86_64", "vtdss", "riscv_64"):
-        suite = log.split(f" {name}_iommu_test\n")[1]
-        assert len(re.findall(r"(?m) ok \d+ test_shared_\w+$", suite)) == 4, name
-
-
-@pytest.mark.long
-def test_pristine_tree_with_morsels_runs_the_demo():
-    options = [f"--kconfig={option}" for option in unpatched.KCONFIG]
-    tree = "--kernel-tree", unpatched.tree(), "--with", "morsels"
-    result = lab("run", *tree, *options, "--check", "morsel-demo", timeout=3600)
-    assert (result.returncode, result.stdout.count(b"\nok ")) == (0, 5), result.stderr.decode()
-
-
-@pytest.fixture(scope="module")
-def unpatched_kernel():
-    return own.build_tree(unpatched.tree(), options=kconfig.read(unpatched.KCONFIG))
-
-
-def results(vm, name):
-    vm.put(kselftests.RECIPE.ensure() / name, f"/tmp/{name}")
-    result = vm.run("sh", "-c", f"cd /tmp; {SELFTESTS[name]} 2>&1", check=False, timeout=1200)
-    # khugepaged prints a dot for each half second that it waits.
-    return result.status, RESULT.findall(re.sub(r"\.{3,}", "...", result.text))
-
-
-@pytest.mark.long
-@pytest.mark.kernel_warning("x86/PAT: iommufd")  # Its mock device offers RAM as if it were MMIO.
-@pytest.mark.parametrize("name", SELFTESTS)
-def test_linuxs_selftest_cannot_tell_our_kernel_from_its_own(boot, unpatched_kernel, name):
-    # iommufd's mock IOMMU works only where it is the only one.
-    machine = {"memory": "2G", "iommu": "none" if name == "iommufd" else "shared"}
-    theirs = results(boot(kernel=unpatched_kernel, **machine), name)
-    ours = results(boot(**machine), name)
-    failed = sum(line.startswith("not ok") for line in ours[1])
-    print(f"{name}: status {ours[0]}, {len(ours[1])} results, {failed} not ok")
-    assert ours == theirs
-    assert any(re.search(r"^ok|done$|OK|PASSED", line) for line in ours[1])

@@ -3,8 +3,12 @@
 
 from amdvi_lab.build import kernel
 
-# No test uses these there, and they take long to compile.
-KCONFIG = "NET=n", "USB_SUPPORT=n", "SCSI=n", "ATA=n", "IO_URING=n", "INTEL_IOMMU=n"
+KCONFIG = (
+    # No test uses these there, and they take long to compile.
+    *("NET=n", "USB_SUPPORT=n", "SCSI=n", "ATA=n", "IO_URING=n", "INTEL_IOMMU=n"),
+    # generic_pt's unit tests, for every format
+    *("KUNIT=m", "IOMMU_PT_VTDSS=y", "IOMMU_PT_RISCV64=y", "IOMMU_PT_KUNIT_TEST=m"),
+)
 
 
 def tree():

@@ -9,6 +9,21 @@ from amdvi_lab.build.job import Job, parallelism
 from amdvi_lab.build.recipe import Recipe
 
 MM_HELPERS = "mm/vm_util.c", "mm/hugepage_settings.c"
+VFIO_LIBRARY = (
+    "-Ivfio/lib/include",
+    "vfio/lib/iommu.c",
+    "vfio/lib/iova_allocator.c",
+    "vfio/lib/libvfio.c",
+    "vfio/lib/sysfs.c",
+    "vfio/lib/vfio_pci_device.c",
+    "vfio/lib/vfio_pci_driver.c",
+    "vfio/lib/drivers/dsa/dsa.c",
+    "vfio/lib/drivers/igb/igb.c",
+    "vfio/lib/drivers/ioat/ioat.c",
+    "vfio/lib/drivers/nv_falcon/nv_falcon.c",
+    "-I../../include",
+    "-luuid",
+)
 # Each program, with what it is linked against
 PROGRAMS = {
     "iommu/iommufd.c": ("-lcap",),
@@ -21,6 +36,13 @@ PROGRAMS = {
     "mm/transhuge-stress.c": MM_HELPERS,
     "mm/uffd-stress.c": (*MM_HELPERS, "mm/uffd-common.c"),
     "mm/uffd-unit-tests.c": (*MM_HELPERS, "mm/uffd-common.c"),
+    "vfio/vfio_dma_mapping_mmio_test.c": VFIO_LIBRARY,
+    "vfio/vfio_dma_mapping_test.c": VFIO_LIBRARY,
+    "vfio/vfio_iommufd_setup_test.c": VFIO_LIBRARY,
+    "vfio/vfio_pci_device_init_perf_test.c": VFIO_LIBRARY,
+    "vfio/vfio_pci_device_test.c": VFIO_LIBRARY,
+    "vfio/vfio_pci_driver_test.c": VFIO_LIBRARY,
+    "vfio/vfio_pci_sriov_uapi_test.c": VFIO_LIBRARY,
 }
 
 
