@@ -140,3 +140,17 @@ def test_grep_finds_every_option_of_run():
     # "--trace-" is no option, but the prefix of the filters.
     flags = {option.flag for option in OPTIONS.values() if not option.flag.endswith("-")}
     assert flags - named == set()
+
+
+def test_each_hazard_names_tests_that_exist():
+    page = (CHECKOUT / "docs/morsel-hazards.md").read_text()
+    # Linux's own functions, which the page names too, have at most three words.
+    named = set(re.findall(r"`((?:[a-z0-9]+_){3,}[a-z0-9]+)`", page))
+    files = [
+        *CHECKOUT.glob("tests/guest/*.py"),
+        *CHECKOUT.glob("guest-image/tests/**/*.c"),
+        *CHECKOUT.glob("guest-kernel/src/**/kunit_*.h"),
+    ]
+    defined = set(re.findall(r"\w+", " ".join(file.read_text() for file in files)))
+    assert named
+    assert named - defined == set()

@@ -5,6 +5,9 @@
 #ifndef MADV_COLLAPSE
 #define MADV_COLLAPSE 25
 #endif
+#ifndef MADV_GUARD_INSTALL
+#define MADV_GUARD_INSTALL 102
+#endif
 
 /* Of the whole mapping, whose content must stay */
 static void advise(int advice)
@@ -101,6 +104,12 @@ CALL(swap_out, "MADV_PAGEOUT")
 CALL(collapse, "MADV_COLLAPSE")
 {
 	advise(MADV_COLLAPSE);
+}
+
+CALL(guard, "MADV_GUARD_INSTALL")
+{
+	works(madvise(memory, SIZE, MADV_GUARD_INSTALL));
+	CHECK(signal_on_read(memory) == SIGSEGV);
 }
 
 CALL(free_lazily, "MADV_FREE")

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* Hugetlb and System V memory, each used on a mount or beside one. */
+/* Hugetlb, System V and anonymous memory, each used on a mount or beside one. */
 #include <sys/shm.h>
 
 #include "selftest.h"
@@ -92,4 +92,33 @@ TEST(mount_stays_out_of_a_table_that_hugetlb_shares)
 	}
 	CHECK(waitpid(child, NULL, WUNTRACED) == child && !strcmp(place, "huge"));
 	CHECK(!munmap(huge, GIB) && !kill(child, SIGCONT) && !outcome(child));
+}
+
+static long page_table_kib(void)
+{
+	return read_field("/proc/self/status", "VmPTE:");
+}
+
+/* MADV_DONTNEED frees a PTE table that it empties. An order 0 mount is an entry in one. */
+TEST_EACH_ORDER(reclaim_of_empty_tables_spares_a_mount)
+{
+	struct filled filled = make_filled(order);
+	const size_t span = filled.size + 2 * HUGE_PAGE;
+	char *place = (char *)(2 * TIB), *before = place - HUGE_PAGE;
+	uint64_t tables = tables_of(filled.morsel);
+	long kib;
+
+	CHECK(mmap(before, span, READ_WRITE,
+		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == before);
+	CHECK(!madvise(before, span, MADV_NOHUGEPAGE));
+	CHECK(mmap(place, filled.size, READ_WRITE, MAP_SHARED | MAP_FIXED, filled.fd, 0) == place);
+	*before = place[filled.size] = 'x';
+	CHECK(is_intact(&filled, place));
+
+	kib = page_table_kib();
+	CHECK(!madvise(before, span, MADV_DONTNEED));
+	/* The neighbour's table was reclaimed, so the kernel does look for empty ones. */
+	CHECK(page_table_kib() < kib && !*before);
+	CHECK(tables_of(filled.morsel) == tables);
+	CHECK(is_intact(&filled, filled.memory) && is_intact(&filled, place));
 }
