@@ -59,7 +59,8 @@ def machine_for(name):
         pages = "hugepagesz=1G hugepages=1 hugepagesz=2M hugepages=1"
         return {"memory": "5G", "devices": ["igb"], "append": pages}
     if name.startswith("vfio_"):
-        return {"memory": "3G", "devices": ["igb,vfs=1"]}
+        # The port leaves room for the virtual functions, which one test enables by itself.
+        return {"memory": "3G", "devices": ["pcie-root-port,id=card", "igb,bus=card"]}
     # iommufd's mock IOMMU works only where it is the only one.
     return {"memory": "2G", "iommu": "none" if name == "iommufd" else "shared"}
 
