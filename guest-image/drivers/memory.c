@@ -22,6 +22,13 @@ int memory_kind_named(const char *name)
 	return morsel_fail(EINVAL, "memory is 4k, 2m or morsel, not '%s'", name);
 }
 
+int map_for_writing(struct morsel_domain *domain, const struct morsel *morsel, uint64_t *iova)
+{
+	if (!morsel_map(domain, morsel, MORSEL_WRITE, iova))
+		return 0;
+	return errno == EOPNOTSUPP ? morsel_map(domain, morsel, MORSEL_READ_WRITE, iova) : -1;
+}
+
 char *anonymous_memory(size_t size, bool huge)
 {
 	char *area = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,

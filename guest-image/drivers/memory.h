@@ -30,6 +30,12 @@ int dma_memory_open(struct dma_memory *memory, struct morsel_domain *domain,
 		    enum memory_kind kind, size_t size);
 void dma_memory_close(struct dma_memory *memory);
 
+/*
+ * As morsel_map(), for a device that only writes. The mapping is write-only,
+ * unless the domain's format has no such entries: then it is read-write.
+ */
+int map_for_writing(struct morsel_domain *domain, const struct morsel *morsel, uint64_t *iova);
+
 /* Untouched anonymous memory, for munmap() to free. @size is in whole pages. */
 char *anonymous_memory(size_t size, bool huge);
 /* How much of this process is in transparent huge pages */

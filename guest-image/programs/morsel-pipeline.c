@@ -38,7 +38,7 @@ static struct morsel *produce(const char *address, int flags, uint64_t offset, u
 	     !nvme_check_range(&nvme, offset, length) && !nvme_queue_open(&nvme, &queue));
 	morsel = morsel_create(morsel_order_for(length));
 	must(morsel && !morsel_populate(morsel, 0, length) &&
-	     !morsel_map(drive_domain, morsel, MORSEL_WRITE, &iova) &&
+	     !map_for_writing(drive_domain, morsel, &iova) &&
 	     !nvme_read(&queue, offset, length, iova));
 	return morsel;
 }

@@ -10,6 +10,9 @@ from amdvi_lab.paths import CHECKOUT
 
 # A refused DMA is logged, and many tests want one.
 REFUSED_DMA = pytest.mark.kernel_warning("IO_PAGE_FAULT", "callbacks suppressed", "DMAR: ")
+# Overrides --vm-append, since amd_iommu=pgtbl_v2 gives guest tables to VFIO and iommufd too.
+ON_HOST_TABLES = {"append": ""}
+HOST_TABLES = pytest.mark.vm(**ON_HOST_TABLES)
 INTERFACES = {"vfio": "", "iommufd": "--iommufd"}
 # The files whose cases need one dma-probe at most, and no option
 IN_PROCESSES = "object.c", "mount.c", "walkers.c", "neighbours.c", "evict.c", "pins.c", "identity.c"
@@ -31,9 +34,9 @@ class Setup:
 
 GUEST_TABLES = "--approach=2 --guest-tables --no-write-only"
 APPROACHES = {
-    "shared": Setup("--approach=1"),
+    "shared": Setup("--approach=1", ON_HOST_TABLES),
     "guest": Setup(GUEST_TABLES),
-    "amd-mirror": Setup("--approach=3 --cpu-format"),
+    "amd-mirror": Setup("--approach=3 --cpu-format", ON_HOST_TABLES),
     "intel-mirror": Setup("--approach=3", {"iommu": "intel"}),
 }
 

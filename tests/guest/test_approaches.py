@@ -7,6 +7,7 @@ from selftests import (
     APPROACH_SUITE,
     APPROACHES,
     GUEST_TABLES,
+    ON_HOST_TABLES,
     REFUSED_DMA,
     Setup,
     cases,
@@ -16,7 +17,7 @@ from selftests import (
 )
 
 OTHER_MACHINES = {
-    "npcache-shared": Setup("--approach=1", {"properties": ["npcache=on"]}),
+    "npcache-shared": Setup("--approach=1", {"properties": ["npcache=on"]} | ON_HOST_TABLES),
     "npcache-guest": Setup(GUEST_TABLES, {"properties": ["npcache=on"]}),
     "intel-caching": Setup("--approach=3", {"iommu": "intel", "properties": ["caching-mode=on"]}),
 }
@@ -69,7 +70,7 @@ def test_gigabyte_pages(vm, options):
 
 
 def test_order_4(boot, five_levels):
-    vm = boot(profile="full", **five_levels)
+    vm = boot(profile="full", **ON_HOST_TABLES | five_levels)
     for name in ("shared", "guest", "amd-mirror"):
         run_case(vm, "order_4_is_shared", APPROACHES[name].options)
         run_case(vm, "order_4_is_shared", f"{APPROACHES[name].options} --iommufd")

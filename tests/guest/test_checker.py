@@ -16,6 +16,7 @@ from amdvi_lab.trace import Action, Opcode
 from amdvi_lab.trace.stats import measure
 from amdvi_lab.vm import Vm, VmConfig
 from mixed_load import MODES
+from selftests import ON_HOST_TABLES
 
 SWITCH = "/sys/module/amd_iommu/parameters/planted_bug"
 READ_A_BLOCK = "dd if=/dev/nvme0n1 of=/dev/null bs=4K count=1 iflag=direct"
@@ -33,7 +34,7 @@ PLANTED = {
         ("stale translation used", "command"),
     ),
     "no-pde": (
-        {},
+        ON_HOST_TABLES,
         "morsel-demo",
         ("stale directory entry used", "command"),
     ),

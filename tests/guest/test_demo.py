@@ -6,13 +6,14 @@ import re
 import pytest
 
 from amdvi_lab.trace import Command, Fault, Opcode
+from selftests import ON_HOST_TABLES
 
 PROBE = 0x28
 
 
 @pytest.mark.kernel_warning("IO_PAGE_FAULT")
 def test_demo_passes_and_its_unmap_is_traced(boot):
-    vm = boot()
+    vm = boot(**ON_HOST_TABLES)
     output = vm.run("morsel-demo").text
     assert output.count("\nok ") == 5
     first, last, read_only = (int(n, 16) for n in re.findall(r"0x\w+", output))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy
 import pytest
 
+from amdvi_lab.hardware import experiments
 from amdvi_lab.trace import Stage, Step
 from selftests import REFUSED_DMA, assert_no_morsel_is_left, cases, run_case
 
@@ -154,3 +155,15 @@ def test_pipeline_hands_every_byte_from_one_device_to_the_other(boot):
     assert b"not in whole blocks" in refused.stderr
     assert_no_morsel_is_left(vm)
     vm.shell(f"[ -e /sys/bus/pci/drivers/nvme/{DRIVE} ]")
+
+
+@pytest.mark.vm(append="amd_iommu=pgtbl_v2")
+def test_programs_cope_if_every_domain_has_guest_tables(target):
+    script = f"""
+    (nvme-server {target.device} socket & echo $! >pid) | grep ready >/dev/null
+    nvme-client socket 0 1M | wc -c
+    kill $(cat pid); while [ -e /proc/$(cat pid)/exe ]; do sleep 0.05; done
+    """
+    assert target.shell(script) == f"{1 << 20}\n"
+    assert "needs host tables" in experiments.run_one(target, "write")[experiments.NOT_RUN]
+    assert experiments.run_one(target, "guest-write") == {"dma": "passed"}

@@ -4,11 +4,9 @@
 import pytest
 
 from amdvi_lab.pytest_plugin import take_kernel_warnings
-from selftests import IN_PROCESSES, INTERFACES, REFUSED_DMA, cases, probes, run_case
+from selftests import HOST_TABLES, IN_PROCESSES, INTERFACES, REFUSED_DMA, cases, probes, run_case
 
 pytestmark = pytest.mark.vm(devices=probes(2))
-# Under amd_iommu=pgtbl_v2, Linux narrows even the domains that have host tables.
-ALL_64_BITS = pytest.mark.vm(append="")
 
 
 @pytest.mark.parametrize("case", cases(*IN_PROCESSES))
@@ -33,7 +31,7 @@ def test_reserve(vm, case):
 
 
 @REFUSED_DMA
-@ALL_64_BITS
+@HOST_TABLES
 @pytest.mark.parametrize("case", cases("type1.c", "revoke.c"))
 def test_type1(vm, case):
     run_case(vm, case)
@@ -47,7 +45,7 @@ def test_either_interface(vm, case, interface):
 
 
 @REFUSED_DMA
-@ALL_64_BITS
+@HOST_TABLES
 # For dirty tracking, but with the HyperTransport range still reserved
 @pytest.mark.vm(profile="full", properties=["htignoresup=off"])
 @pytest.mark.parametrize("case", cases("iommufd.c"))

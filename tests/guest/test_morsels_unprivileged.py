@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The morsel suite for an ordinary user, and the `user` argument that runs it."""
 
-from selftests import IN_PROCESSES, PAGING, REFUSED_DMA, cases, probes, run_case
+from selftests import IN_PROCESSES, ON_HOST_TABLES, PAGING, REFUSED_DMA, cases, probes, run_case
 
 # What an administrator does for a user: the drive's node, and the groups of edu and the probes
 HAND_OVER_DEVICES = """
@@ -61,7 +61,7 @@ def test_suite(boot):
     suite = cases(*IN_PROCESSES, *PAGING, "dma.c", "demand.c", orders=[2])
     assert {case.split()[0] for case in suite} >= LEFT_OUT
 
-    vm = boot(devices=probes(2))
+    vm = boot(devices=probes(2), **ON_HOST_TABLES)
     vm.shell(HAND_OVER_DEVICES)
     for case in suite:
         if case.split()[0] not in LEFT_OUT:

@@ -11,6 +11,7 @@ from amdvi_lab.bench.pool import DRIVES
 from amdvi_lab.trace import Opcode
 from selftests import (
     APPROACHES,
+    ON_HOST_TABLES,
     PAGING,
     REFUSED_DMA,
     Setup,
@@ -73,7 +74,7 @@ def test_many_ranges_are_evicted_with_one_flush(vm):
     assert sent == [Opcode.INVALIDATE_IOMMU_PAGES, Opcode.INVALIDATE_IOTLB_PAGES]
 
 
-@in_setups(APPROACHES | {"dirty-bits": Setup("--approach=1", {"profile": "full"})})
+@in_setups(APPROACHES | {"dirty-bits": Setup("--approach=1", {"profile": "full"} | ON_HOST_TABLES)})
 def test_writes_of_a_device_are_seen(vm, options):
     is_exact = vm.config.profile == "full" or "--guest-tables" in options
     said = run_case(vm, DEVICE_WRITES, options)

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from amdvi_lab.hardware import experiments
-from selftests import REFUSED_DMA, cases
+from selftests import HOST_TABLES, REFUSED_DMA, cases
 
 PASSES = {"dma": "passed"}
 
@@ -91,7 +91,10 @@ def test_each_experiment_is_here(target):
 
 
 @REFUSED_DMA
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=() if "guest-" in name else HOST_TABLES) for name in EXPECTED],
+)
 def test_experiment(target, name):
     check(target, name, EXPECTED[name])
 
@@ -115,12 +118,14 @@ def test_server_reads_the_same_bytes_into_a_morsel_as_into_shared_memory(target)
     assert (morsel, len(morsel.split())) == (shm, 3)
 
 
+@HOST_TABLES
 def test_mount_is_of_the_shared_tables(target):
     lines = target.run("bench-map", target.device, "morsel", "2M").text.splitlines()
     assert {json.loads(line)["approach"] for line in lines} == {1}
 
 
 @REFUSED_DMA
+@HOST_TABLES
 @pytest.mark.vm(check=False)  # It would rightly object.
 @pytest.mark.parametrize("name", WITH_BROKEN_TABLES)
 def test_experiment_with_broken_tables(target, name):

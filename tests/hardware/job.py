@@ -11,7 +11,7 @@ from avocado.core.job import Job
 from avocado.core.suite import TestSuite
 
 PROFILES = "cezanne", "full"
-# These two are for the kernel's own domains. The tests choose the format of theirs.
+# A test that needs host tables boots its guest without these options.
 TABLES = {"v1": "amd_iommu=pgtbl_v1", "v2": "amd_iommu=pgtbl_v2"}
 POLICIES = {"strict": "iommu.strict=1", "lazy": "iommu.strict=0"}
 

@@ -76,7 +76,7 @@ static void read_into_morsels(unsigned int job)
 		unsigned int turn = jobs->reads % BUFFERS;
 		uint64_t offset = next_offset(job), iova, start, exposure;
 
-		must(!morsel_map(nvme.domain, morsels[turn], MORSEL_WRITE, &iova) &&
+		must(!map_for_writing(nvme.domain, morsels[turn], &iova) &&
 		     !nvme_read(&queue, offset, shape.bytes, iova));
 		start = wall_ns();
 		must(!morsel_unmap(nvme.domain, iova));

@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <linux/morsel.h>
 #include <linux/morsel-test.h>
 
 #include "engine.h"
@@ -69,6 +70,17 @@ static bool was_written(const struct run *run)
 	return false;
 }
 
+/* Linux gives every domain guest tables if it was booted with amd_iommu=pgtbl_v2. */
+static bool got_guest_tables(struct run *run)
+{
+	int approach;
+
+	must(!morsel_map_at(run->domain, run->morsel, MORSEL_READ_WRITE, IOVA));
+	approach = morsel_approach_at(run->domain, IOVA);
+	must(!morsel_unmap(run->domain, IOVA));
+	return approach == MORSEL_APPROACH_GUEST;
+}
+
 static void set_up(struct run *run, const char *address)
 {
 	const struct experiment *recipe = run->recipe;
@@ -82,6 +94,8 @@ static void set_up(struct run *run, const char *address)
 	run->morsel = morsel_create(1);
 	run->page = run->morsel ? morsel_mount(run->morsel, MORSEL_READ_WRITE) : NULL;
 	must(run->page);
+	if (!recipe->has_guest_tables && got_guest_tables(run))
+		errx(EXIT_CANNOT, "it needs host tables, which amd_iommu=pgtbl_v2 rules out");
 	if (!recipe->is_absent)
 		fill(run);
 	flip(run, recipe->flip_first);

@@ -12,6 +12,7 @@
 #include <linux/memfd.h>
 
 #include "buffer.h"
+#include "memory.h"
 
 #define PAGE		4096UL
 #define HUGE_PAGE	(2UL << 20)
@@ -127,7 +128,7 @@ int buffer_lend(struct buffer *buffer, struct morsel_domain *domain, uint64_t le
 {
 	uint64_t iova;
 
-	if (buffer->morsel ? morsel_map(domain, buffer->morsel, MORSEL_WRITE, &iova) :
+	if (buffer->morsel ? map_for_writing(domain, buffer->morsel, &iova) :
 			     lend_file(buffer, domain, length, &iova))
 		return -1;
 	buffer->iova = iova;

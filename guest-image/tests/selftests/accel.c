@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* The vfio-user accelerator on morsels. The guest needs --vfio-user-accel. */
 #include "accel.h"
+#include "memory.h"
 #include "selftest.h"
 
 /* The standard check value: the CRC-32 of "123456789" */
@@ -20,7 +21,7 @@ static struct pair make_pair(void)
 
 	CHECK(!accel_open(&pair.accel, pair.domain));
 	CHECK(!morsel_map(pair.domain, from.morsel, MORSEL_READ, &pair.source));
-	CHECK(!morsel_map(pair.domain, to.morsel, MORSEL_WRITE, &pair.destination));
+	CHECK(!map_for_writing(pair.domain, to.morsel, &pair.destination));
 	CHECK(!morsel_populate(to.morsel, 0, to.size));
 	for (size_t i = 0; i < from.size; i++)
 		pair.from[i] = i % 251;
