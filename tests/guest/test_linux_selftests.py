@@ -94,10 +94,12 @@ def generic_pt_results(boot, module, cases="*", **kernel_options):
 
 
 def test_generic_pt_cannot_tell_our_kernel_from_its_own(boot, unpatched_kernel):
-    theirs, ours = (
-        generic_pt_results(boot, next(own.modules_of(image).rglob(KUNIT_MODULE)), kernel=image)
-        for image in (unpatched_kernel, pristine_tree_with(["morsels"]))
-    )
+    def results_of(image):
+        modules = own.modules_of(image)
+        module = next(modules.rglob(KUNIT_MODULE))
+        return generic_pt_results(boot, module, kernel=image, modules=modules)
+
+    theirs, ours = results_of(unpatched_kernel), results_of(pristine_tree_with(["morsels"]))
     print(f"{len(theirs)} results, {sum(result != 'ok' for result, _ in theirs)} not ok")
     assert [(result, case) for result, case in ours if "test_shared_" not in case] == theirs
     assert {("ok", f"{name}_iommu_test") for name in FORMATS} <= set(ours)

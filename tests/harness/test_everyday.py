@@ -126,7 +126,7 @@ def test_module_follows_the_tree_and_options_that_it_is_built_for(tmp_path):
     (tmp_path / "mine.c").write_text(MODULE_THAT_TELLS_ITS_CONFIG)
     (tmp_path / "Kbuild").write_text("obj-m += mine.o\n")
     tree = ["--kernel-tree", unpatched.tree(), *(f"--kconfig={o}" for o in unpatched.KCONFIG)]
-    script = "insmod /share/mine.ko; dmesg | grep -o 'mine: .*'"
+    script = "insmod /share/mine.ko; dmesg | grep -o 'mine: morsels.*'"
     for options, told in (
         ([], "morsels 1, dummy 0"),
         (tree, "morsels 0, dummy 0"),
