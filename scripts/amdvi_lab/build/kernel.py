@@ -30,6 +30,14 @@ ENVIRONMENT = {
     "KBUILD_BUILD_VERSION": "1",
 }
 
+# These shorten the build and change no instruction. gdb still has types, arguments and lines.
+QUICK_CFLAGS = (
+    "-gno-column-info",
+    "-gno-variable-location-views",
+    "-gno-statement-frontiers",
+    "--param=ggc-min-heapsize=524288",  # KiB that GCC may use before it collects garbage
+)
+
 
 def _version(makefile: str) -> str:
     return ".".join(re.findall(r"(?m)^(?:VERSION|PATCHLEVEL|SUBLEVEL) = (\d+)$", makefile))
@@ -149,6 +157,7 @@ class Variant:
         """Brings its source and its .config up to date. Returns the make command for it."""
         source, build = self.tree.prepare(), self.build_folder()
         make = ["make", "-C", str(source), f"O={build}", f"-j{parallelism()}"]
+        make.append(f"KCFLAGS={' '.join(QUICK_CFLAGS)}")
         build.mkdir(exist_ok=True)
         wanted = fragment(*self.configs) + self.options.fragment
         dropped = configure(job, make, source, build, wanted, self.start)
