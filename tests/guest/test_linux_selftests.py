@@ -8,6 +8,7 @@ import pytest
 import unpatched
 from amdvi_lab.build import kconfig, kernel, kselftests, own
 from lab import lab
+from selftests import REFUSED_DMA
 
 pytestmark = pytest.mark.long
 
@@ -16,7 +17,7 @@ ON_IGB = """
 echo 8086 10c9 >/sys/bus/pci/drivers/vfio-pci/new_id
 echo 8086 10ca >/sys/bus/pci/drivers/vfio-pci/new_id
 echo 1 >/sys/module/vfio_pci/parameters/enable_sriov
-./vfio_* $(basename /sys/bus/pci/drivers/vfio-pci/0000:*)
+./vfio_* $options $(basename /sys/bus/pci/drivers/vfio-pci/0000:*)
 """
 SELFTESTS = {
     "iommufd": "./iommufd",
@@ -35,7 +36,8 @@ SELFTESTS = {
     "vfio_iommufd_setup_test": ON_IGB,
     "vfio_pci_device_init_perf_test": ON_IGB,
     "vfio_pci_device_test": ON_IGB,
-    "vfio_pci_driver_test": ON_IGB,
+    # The storm copies 250 GiB, and would only run into its time-out.
+    "vfio_pci_driver_test": f"options='-T memcpy_storm'{ON_IGB}",
     "vfio_pci_sriov_uapi_test": ON_IGB,
 }
 # TAP's lines, and the words of the programs that predate it
@@ -74,6 +76,7 @@ def results(vm, name):
 
 
 @pytest.mark.kernel_warning("x86/PAT: iommufd")  # Its mock device offers RAM as if it were MMIO.
+@REFUSED_DMA
 @pytest.mark.parametrize("name", SELFTESTS)
 def test_selftest_cannot_tell_our_kernel_from_its_own(boot, unpatched_kernel, name):
     theirs = results(boot(kernel=unpatched_kernel, **machine_for(name)), name)
@@ -93,16 +96,15 @@ def generic_pt_results(boot, module, cases="*", **kernel_options):
     return re.findall(r"(?m)((?:not )?ok) \d+ (.*)$", log)
 
 
-def test_generic_pt_cannot_tell_our_kernel_from_its_own(boot, unpatched_kernel):
-    def results_of(image):
-        modules = own.modules_of(image)
-        module = next(modules.rglob(KUNIT_MODULE))
-        return generic_pt_results(boot, module, kernel=image, modules=modules)
-
-    theirs, ours = results_of(unpatched_kernel), results_of(pristine_tree_with(["morsels"]))
-    print(f"{len(theirs)} results, {sum(result != 'ok' for result, _ in theirs)} not ok")
-    assert [(result, case) for result, case in ours if "test_shared_" not in case] == theirs
-    assert {("ok", f"{name}_iommu_test") for name in FORMATS} <= set(ours)
+def test_generic_pt_passes_all_its_unit_tests_with_our_series(boot):
+    """There is nothing to compare with: as released, their leak check aborts them on SMP."""
+    image = pristine_tree_with(["morsels"])
+    modules = own.modules_of(image)
+    module = next(modules.rglob(KUNIT_MODULE))
+    results = generic_pt_results(boot, module, kernel=image, modules=modules)
+    print(f"{len(results)} results")
+    assert [case for result, case in results if result != "ok"] == []
+    assert {("ok", f"{name}_iommu_test") for name in FORMATS} <= set(results)
 
 
 def test_shared_tables_pass_their_unit_tests_on_the_debug_kernel(boot):

@@ -126,7 +126,8 @@ def test_module_follows_the_tree_and_options_that_it_is_built_for(tmp_path):
     (tmp_path / "mine.c").write_text(MODULE_THAT_TELLS_ITS_CONFIG)
     (tmp_path / "Kbuild").write_text("obj-m += mine.o\n")
     tree = ["--kernel-tree", unpatched.tree(), *(f"--kconfig={o}" for o in unpatched.KCONFIG)]
-    script = "insmod /share/mine.ko; dmesg | grep -o 'mine: morsels.*'"
+    # That tree has no 9p, so the module comes through standard input.
+    script = "cat >/tmp/mine.ko; insmod /tmp/mine.ko; dmesg | grep -o 'mine: morsels.*'"
     for options, told in (
         ([], "morsels 1, dummy 0"),
         (tree, "morsels 0, dummy 0"),
@@ -134,7 +135,8 @@ def test_module_follows_the_tree_and_options_that_it_is_built_for(tmp_path):
     ):
         built = lab("module", *options, tmp_path, timeout=3600)
         assert built.stdout.decode() == f"{tmp_path / 'mine.ko'}\n", built.stderr.decode()
-        result = lab("run", *options, "--share", tmp_path, "sh", "-c", script, timeout=3600)
+        module = (tmp_path / "mine.ko").read_bytes()
+        result = lab("run", *options, "sh", "-c", script, stdin=module, timeout=3600)
         assert result.stdout.decode() == f"mine: {told}\n", result.stderr.decode()
 
 
