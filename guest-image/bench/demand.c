@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * bench-demand: memory that a dma-probe faults in with page requests, as a
- * morsel or under Linux's shared virtual addressing (SVA).
+ * bench-demand: times a dma-probe's page requests for absent memory, and then
+ * revoking, restoring and freeing that memory. It is a morsel, or else ordinary
+ * memory under Linux's shared virtual addressing (SVA).
  *
- * Each trial prints a line of JSON for each operation. For SVA, the device must
- * be bound to uio_pci_sva, and be that driver's only one.
+ * Each trial prints a line of JSON for each operation. For SVA, the probe must
+ * be the only device that is bound to uio_pci_sva.
  */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "clock.h"
 #include "memory.h"
