@@ -44,6 +44,12 @@ def test_whether_it_runs_is_never_cached_but_its_vector_is(rig):
     assert (rig.read(REQUESTS, 4), rig.get(hw.GA_TAIL)) == (1 << VECTOR % 32, 8)
 
 
+def test_whether_it_wants_an_entry_is_never_cached(rig):
+    send(rig, 0)
+    rig.edit(TABLE, clear=WANTS_LOG)
+    assert (send(rig, 0), rig.get(hw.GA_TAIL)) == ([], 8)
+
+
 def test_overflow_stops_the_log_and_raises_no_interrupt(rig):
     rig.set(hw.GA_HEAD, 8)
     assert send(rig, 0) == []

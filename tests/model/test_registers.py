@@ -132,7 +132,8 @@ def test_reset(rig):
     rig.qmp("system_reset")
     assert rig.qmp("query-amd-iommu-caches") == []
     registers = (hw.CONTROL, hw.STATUS, hw.DEVICE_TABLE, hw.COMMAND_BASE, hw.COMMAND_HEAD)
-    assert [rig.get(register) for register in registers] == [1 << 10 | hw.EPH_EN, 0, 0, RING, 0]
+    control = 1 << 10 | 1 << 41 | hw.EPH_EN
+    assert [rig.get(register) for register in registers] == [control, 0, 0, RING, 0]
     assert rig.power_on().writes_to(FREE_MEMORY, FREE_MEMORY)
 
 

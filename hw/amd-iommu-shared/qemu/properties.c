@@ -57,7 +57,7 @@ static const AviProperty plain_properties[] = {
     { DEFINE_PROP_BOOL("iotlbsup", AviDevice, properties.ats, true), "ATS" },
     { DEFINE_PROP_BOOL("npcache", AviDevice, properties.npcache, false),
       "cache absent host entries, and say so" },
-    { DEFINE_PROP_BOOL("strict-pde", AviDevice, properties.strict_pde, false),
+    { DEFINE_PROP_BOOL("strict-pde", AviDevice, properties.strict_pde, true),
       "drop a cached directory only if all its span is invalidated" },
     { DEFINE_PROP_BOOL("strict-pasid0", AviDevice, properties.strict_pasid0,
                        false),

@@ -28,6 +28,9 @@ static void act_as_firmware(AviIommu *iommu)
     if (avi_has(iommu, AVI_EFR_EPH)) {
         state->control |= AVI_CONTROL_EPH_EN;
     }
+    if (avi_has(iommu, AVI_EFR_PPR)) {
+        state->control |= AVI_CONTROL_BLOCK_STOP_MARK;
+    }
     if (table) {
         state->device_table = table | AVI_DEVICE_TABLE_PAGES;
         state->control |= AVI_CONTROL_IOMMU_EN;

@@ -67,7 +67,7 @@ static uint64_t implemented_controls(const AviIommu *iommu)
         uint64_t controls;
     } optional[] = {
         { AVI_EFR_PPR, AVI_CONTROL_PPR_LOG_EN | AVI_CONTROL_PPR_INT_EN |
-                       AVI_CONTROL_PPR_EN },
+                       AVI_CONTROL_PPR_EN | AVI_CONTROL_BLOCK_STOP_MARK },
         { AVI_EFR_GT, AVI_CONTROL_GT_EN },
         { AVI_EFR_GA_DIS, AVI_CONTROL_GA_UPDATE_DIS },
         { AVI_EFR_GD_DIS, AVI_CONTROL_GD_UPDATE_DIS },

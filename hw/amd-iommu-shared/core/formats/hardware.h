@@ -165,6 +165,7 @@ static inline uint64_t avi_entry_address(uint64_t table, uint64_t index)
 #define AVI_CONTROL_GA_LOG_EN       AVI_BIT(28)
 #define AVI_CONTROL_GA_INT_EN       AVI_BIT(29)
 #define AVI_CONTROL_PRIV_ABORT      AVI_BITS(38, 37)
+#define AVI_CONTROL_BLOCK_STOP_MARK AVI_BIT(41)     /* no device sends one */
 #define AVI_CONTROL_INT_2K          AVI_BITS(44, 43)
 #define AVI_CONTROL_EPH_EN          AVI_BIT(45)
 #define AVI_CONTROL_GD_UPDATE_DIS   AVI_BIT(48)
@@ -314,7 +315,8 @@ enum {
 #define AVI_IRTE1_APIC_PAGE     AVI_ADDRESS
 /* Hardware reads these anew for each interrupt. */
 #define AVI_IRTE0_UNCACHED \
-    (AVI_IRTE0_IS_RUNNING | AVI_IRTE0_XT_DEST_LOW | AVI_IRTE0_TAG)
+    (AVI_IRTE0_WANTS_LOG | AVI_IRTE0_IS_RUNNING | AVI_IRTE0_XT_DEST_LOW | \
+     AVI_IRTE0_TAG)
 #define AVI_IRTE1_UNCACHED      AVI_IRTE1_XT_DEST_HIGH
 
 /* In a virtual APIC's page: a 32-bit register of requests in each 16 bytes */

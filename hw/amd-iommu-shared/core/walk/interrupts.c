@@ -105,7 +105,7 @@ static AviRemap remap_to_guest(AviWalk *walk, unsigned index,
         .vector = avi_get(irte[1], AVI_IRTE1_VECTOR),
         .apic_page = irte[1] & AVI_IRTE1_APIC_PAGE,
         .tag = avi_get(fresh.words[0], AVI_IRTE0_TAG),
-        .wants_log = (irte[0] & AVI_IRTE0_WANTS_LOG) &&
+        .wants_log = (fresh.words[0] & AVI_IRTE0_WANTS_LOG) &&
                      !(fresh.words[0] & AVI_IRTE0_IS_RUNNING),
     };
     return AVI_REMAP_TO_GUEST;
