@@ -15,7 +15,10 @@ from amdvi_lab.build import core, qemu
 from amdvi_lab.paths import CHECKOUT
 
 MODEL, CHECKER = (folder.relative_to(core.PROJECT) for folder in (core.HOME, core.CHECKER))
-CHECKERS_FOLDERS = "guest", "guest/linux", "report", "invalidation", "protocol", "dma-api", "."
+CHECKERS_FOLDERS = (
+    *("guest", "guest/linux", "report"),
+    *("invalidation", "mappings", "protocol", "dma-api", "."),
+)
 # Each may use only itself and those before it.
 LAYERS = (
     *(MODEL / name for name in ("formats", "cache", "walk", "device", "trace")),

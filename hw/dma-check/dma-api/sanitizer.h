@@ -233,8 +233,6 @@ void avi_check_shared_pages(AviSanitizer *sanitizer, const AviMapping *mapping);
 /* The recent store that gave the device that address, or NULL */
 const AviDeviceWrite *avi_find_address_write(const AviDmaDevice *device,
                                              uint64_t address);
-/* The time, CPU and stack. In an interrupt, only the handler's frames count. */
-AviMoment avi_moment_of(AviView *view);
 
 /* mappings.c. avi_map() uses only range.start and range.last of @spans. */
 void avi_map(AviSanitizer *sanitizer, const AviMapping *wanted,

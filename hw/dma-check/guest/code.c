@@ -29,14 +29,35 @@ static bool holds(AviView *view, uint64_t address, uint64_t expected)
     return avi_peek(view, address, 8, &word) && word == expected;
 }
 
+/* Every hook asks, so the walk to it is left out while CR3 stays the same. */
+static bool has_signature_at(AviView *view, uint64_t address)
+{
+    AviGuest *guest = view->guest;
+    const uint64_t *wanted = guest->description->signature.words;
+    uint64_t aligned = address + -address % 8, word;
+
+    if (guest->signature.address == address &&
+        guest->signature.cr3 == view->registers.cr3 &&
+        avi_peek_physical(guest->iommu, guest->signature.physical, 8, &word) &&
+        word == guest->signature.word) {
+        return true;
+    }
+    if (!holds(view, address, wanted[0]) ||
+        !holds(view, address + 8, wanted[1])) {
+        return false;
+    }
+    guest->signature.address = address;
+    guest->signature.cr3 = view->registers.cr3;
+    return avi_to_physical(view, aligned, &guest->signature.physical) &&
+           avi_peek(view, aligned, 8, &guest->signature.word);
+}
+
 bool avi_kernel_is_at(AviView *view, uint64_t kaslr_offset)
 {
     AviGuest *guest = view->guest;
-    const AviDescription *description = guest->description;
-    uint64_t address = description->signature.address + kaslr_offset;
 
-    if (!holds(view, address, description->signature.words[0]) ||
-        !holds(view, address + 8, description->signature.words[1])) {
+    if (!has_signature_at(view, guest->description->signature.address +
+                          kaslr_offset)) {
         return false;
     }
     if (guest->kernel.is_absent || guest->kernel.kaslr_offset != kaslr_offset ||

@@ -57,6 +57,12 @@ static const Key keys[] = {
     ROW("slab-cache", kmem_cache),
     ROW("lists", sg),
     ROW("sg-pointers", sg_pointers),
+    ROW("sg-dma-flags", sg_dma_flags),
+    LIST("core-functions", core_functions, AviCoreFunction, 64),
+    ROW("domain-type", domain_type),
+    ROW("folio-pincount", folio_pincount),
+    ROW("sva", sva),
+    ROW("shared-table", shared_table),
 };
 
 static char *read_key(GKeyFile *file, const Key *key, void *member)
@@ -117,12 +123,19 @@ static bool is_valid(const AviApiFunction *function)
 static char *check_values(const AviDescription *description)
 {
     const GArray *functions = description->api_functions;
+    const GArray *core = description->core_functions;
     const GArray *hooks = description->return_hooks;
     const GArray *codes = description->orc_codes;
 
     for (unsigned i = 0; i < functions->len; i++) {
         if (!is_valid(&g_array_index(functions, AviApiFunction, i))) {
             return g_strdup("hooks has a row that makes no sense");
+        }
+    }
+    for (unsigned i = 0; i < core->len; i++) {
+        if (g_array_index(core, AviCoreFunction, i).action >=
+            AVI_CORE_ACTION_COUNT) {
+            return g_strdup("core-functions has an action that is not known");
         }
     }
     for (unsigned i = 0; i < hooks->len; i++) {

@@ -127,6 +127,29 @@ typedef struct AviApiFunction {
     uint64_t positions[AVI_ARGUMENT_COUNT]; /* from 1; 0 if it has none such */
 } AviApiFunction;
 
+/* What a function of the IOMMU core or driver does, and its arguments */
+typedef enum AviCoreAction {
+    AVI_CORE_MAP,           /* domain, iova, paddr, size, prot */
+    AVI_CORE_MAP_LIST,      /* domain, iova, sg, nents, prot */
+    AVI_CORE_MOUNT,         /* domain, iova, struct iommu_shared_table, prot */
+    AVI_CORE_UNMAP,         /* domain, iova, size */
+    AVI_CORE_UNMOUNT,       /* domain, iova, struct iommu_shared_table */
+    AVI_CORE_ATTACH,        /* domain, dev */
+    AVI_CORE_DETACH,        /* domain, dev */
+    AVI_CORE_RELEASE,       /* dev */
+    AVI_CORE_ATTACH_PASID,  /* domain, dev, pasid */
+    AVI_CORE_DETACH_PASID,  /* domain, dev, pasid */
+    AVI_CORE_TRACK_DIRTY,   /* domain, enable */
+    AVI_CORE_FREE,          /* domain */
+    AVI_CORE_BOOT,          /* runs once, on the kernel's own page tables */
+    AVI_CORE_KEXEC,
+    AVI_CORE_ACTION_COUNT,
+} AviCoreAction;
+
+typedef struct AviCoreFunction {
+    uint64_t start, action;
+} AviCoreFunction;
+
 typedef struct AviDescription {
     /* Bytes that no other kernel has, and the KASLR offsets to try them at */
     struct { uint64_t address, words[2]; } signature;
@@ -160,21 +183,29 @@ typedef struct AviDescription {
     struct { uint64_t vmemmap, vmemmap_base, size, refcount; } pages;
     /* From here on, numbers are offsets in the structure that is named. */
     struct { uint64_t ip, bp; } pt_regs;
-
-    /* The rest is for the DMA sanitizer. */
-    GArray *api_functions;
-    GArray *packet_frees;   /* AviCodeRange: consume_skb() and its like */
-    uint64_t device_name, page_lru;
-    struct { uint64_t nr, folios; } folio_batch;
+    uint64_t device_name;
     /* In struct page, struct slab and struct kmem_cache */
     struct { uint64_t compound_head, slab_cache, object_size; } slabs;
-    struct { uint64_t size, name; } kmem_cache;
     /* The size of struct scatterlist; offsets in it, and in struct sg_table */
     struct {
         uint64_t size, offset, length, dma_address, dma_length;
         uint64_t nents, orig_nents;
     } sg;
     struct { uint64_t page_link, sgl; } sg_pointers;
+    uint64_t sg_dma_flags;
+
+    /* These are for the check of mappings. */
+    GArray *core_functions;
+    uint64_t domain_type, folio_pincount;
+    struct { uint64_t mm, pgd; } sva;   /* in iommu_domain, and in mm_struct */
+    struct { uint64_t root, size; } shared_table;
+
+    /* The rest is for the DMA sanitizer. */
+    GArray *api_functions;
+    GArray *packet_frees;   /* AviCodeRange: consume_skb() and its like */
+    uint64_t page_lru;
+    struct { uint64_t nr, folios; } folio_batch;
+    struct { uint64_t size, name; } kmem_cache;
 } AviDescription;
 
 /* Returns NULL, and a @problem to be freed, if it is malformed. */

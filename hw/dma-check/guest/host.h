@@ -41,6 +41,8 @@ typedef struct AviCheckHost {
     /* Asks for avi_check_store(), from the next start_watching() on. */
     void (*watch_page)(void *opaque, uint64_t page, bool is_watched);
     void (*start_watching)(void *opaque);
+    /* Asks for avi_check_load() for @page, instead of any page before. */
+    void (*watch_loads)(void *opaque, uint64_t page);
 
     /* Never called within avi_translate() */
     bool (*has_ats_enabled)(void *opaque, uint16_t device);

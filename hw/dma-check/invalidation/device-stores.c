@@ -218,6 +218,10 @@ void avi_device_entry_stored(AviTracker *tracker, uint16_t device,
     if (!serves(tracker->iommu, device)) {
         return;
     }
+    if (tracker->watcher) {
+        tracker->watcher->device_entry_stored(tracker->watcher_opaque, device,
+                                              before, after);
+    }
     if ((before[0] & AVI_DTE0_V) || (before[2] & AVI_DTE2_IV)) {
         memcpy(held.words, before, DTE_SIZE);
         pending = avi_require(tracker, AVI_CACHE_DTE, avi_block(0, device, 0),

@@ -43,6 +43,8 @@ void avi_attach_tracker(AviChecker *checker);
 void avi_watch_stores(AviChecker *checker);
 /* Just after a store to a watched page, while that CPU is the current one */
 void avi_check_store(AviChecker *checker, const AviCpuStore *store);
+/* Just before a load from the page that was given to watch_loads() */
+void avi_check_load(AviChecker *checker);
 /* For a host that also calls avi_code_reached(), if the guest is described */
 void avi_watch_calls(AviChecker *checker);
 

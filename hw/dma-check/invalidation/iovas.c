@@ -92,11 +92,18 @@ static void at_free(void *opaque, const void *data, AviView *view)
         ((arguments[1] + arguments[2]) << AVI_PAGE_SHIFT) - 1
     };
 
-    for (AviCacheId cache = AVI_CACHE_TRANSLATION; domain &&
-         freed.first <= freed.last && cache <= AVI_CACHE_DIRECTORY; cache++) {
+    if (!domain || freed.first > freed.last) {
+        return;
+    }
+    for (AviCacheId cache = AVI_CACHE_TRANSLATION; cache <= AVI_CACHE_DIRECTORY;
+         cache++) {
         avi_cache_foreach_overlapping(tracker->pending_in[cache], domain->tag,
                                       freed.first, freed.last,
                                       make_due_if_within, &freed);
+    }
+    if (tracker->watcher) {
+        tracker->watcher->iovas_freed(tracker->watcher_opaque, domain->tag,
+                                      freed.first, freed.last);
     }
 }
 

@@ -192,7 +192,8 @@ static const char *why_not_completed(AviTracker *tracker,
     if (index < tracker->state.completed_up_to) {
         return pending->cache == AVI_CACHE_ATS ? "before-iommu" : NULL;
     }
-    return tracker->is_completing ? "freed-before-wait" : "no-wait";
+    return tracker->is_completing ? "freed-before-wait" :
+           index < tracker->state.waited_up_to ? "no-poll" : "no-wait";
 }
 
 /* What the storing CPU sent up to its next wait was probably meant for it. */

@@ -398,6 +398,10 @@ void avi_page_entry_stored(AviTracker *tracker, AviTable *table,
         }
         avi_record_mapping(tracker, tag_of(place, change.table), place.address,
                            &change.old, &change.new);
+        if (tracker->watcher) {
+            tracker->watcher->page_entry_stored(tracker->watcher_opaque, place,
+                                                change.table, &change.new);
+        }
         if (change.old.shift) {
             page_changed(&change, place);
         } else if (change.old.table.kind) {

@@ -167,6 +167,7 @@ static void add_facts(AviFinding *finding, const AviPending *pending)
         [AVI_OWNER_RETURNED] = "returned",
         [AVI_TASK_RETURNED] = "never-invalidated",
         [AVI_PAGE_FREED] = "page-freed",
+        [AVI_PAGE_UNPINNED] = "page-unpinned",
         [AVI_TABLE_FREED] = "table-freed",
         [AVI_IOVA_FREED] = "iova-freed",
         [AVI_REVOKED] = "revoked",

@@ -76,6 +76,8 @@ static uint64_t sweep_all_pending(AviTracker *tracker, AviOccasion occasion)
     Sweep sweep = { occasion, AVI_NEVER };
 
     avi_check_owners(tracker);
+    /* A driver need not poll until it reuses something, however late. */
+    avi_complete_waited(tracker);
     for (unsigned cache = 0; cache < AVI_PENDING_KINDS; cache++) {
         avi_foreach_pending(tracker, cache, sweep_pending, &sweep);
     }

@@ -53,17 +53,6 @@ static void invalidation_begins(void *opaque, const AviCommand *command)
     ((AviTracker *)opaque)->is_invalidating = true;
 }
 
-static void wait_begins(void *opaque, const AviCommand *command)
-{
-    AviTracker *tracker = opaque;
-
-    /* Nobody can know when a wait without either has completed. */
-    if (command->raw[0] & (AVI_WAIT0_STORE | AVI_WAIT0_INTERRUPT)) {
-        avi_check_owners(tracker);
-        avi_complete(tracker, tracker->state.history_length);
-    }
-}
-
 static void command_done(void *opaque, const AviCommand *command)
 {
     AviTracker *tracker = opaque;
@@ -190,7 +179,6 @@ void avi_attach_tracker(AviChecker *checker)
         .entry_departs = entry_departs,
         .commands_queued = commands_queued,
         .invalidation_begins = invalidation_begins,
-        .wait_begins = wait_begins,
         .command_done = command_done,
         .register_written = register_written,
         .ring_started = ring_started,
@@ -230,6 +218,7 @@ void avi_attach_tracker(AviChecker *checker)
                         AVI_BITS(AVI_MARK_COUNT - 1, AVI_MARK_EDIT));
     avi_observe(tracker->iommu, &avi_ats_observer, tracker);
     avi_observe(tracker->iommu, &avi_uses_observer, tracker);
+    avi_observe(tracker->iommu, &avi_waits_observer, tracker);
     avi_observe(tracker->iommu, &observer, tracker);
 }
 

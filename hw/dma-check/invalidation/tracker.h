@@ -3,9 +3,9 @@
  *
  * Hardware may cache any entry that it can reach. So a store that would leave
  * a cached copy stale creates a pending invalidation. A command that covers it,
- * followed by a completion wait, completes it. If a trigger, such as the reuse
- * of its IOVA, makes it due first, that is a finding.
- * Without avi_watch_stores(), the command alone completes it.
+ * followed by a completion wait whose end the driver has seen, completes it. If
+ * a trigger, such as the reuse of its IOVA, makes it due first, that is a
+ * finding. Without avi_watch_stores(), the command alone completes it.
  *
  * Data:
  * - An AviPending is the entry as hardware may still hold it. They are kept in
@@ -61,6 +61,7 @@ typedef enum AviTrigger {
     AVI_OWNER_RETURNED,
     AVI_TASK_RETURNED,
     AVI_PAGE_FREED,
+    AVI_PAGE_UNPINNED,
     AVI_TABLE_FREED,
     AVI_IOVA_FREED,
     AVI_REVOKED,
@@ -198,11 +199,25 @@ typedef struct AviNextSweep {
     AviBlock from;
 } AviNextSweep;
 
+/* For a check that wants to hear of what the tracker has decoded */
+typedef struct AviTableWatcher {
+    /* For each way in which a device reaches the host, guest or GCR3 entry */
+    void (*page_entry_stored)(void *opaque, AviPlace place, AviTableId table,
+                              const AviDecoded *entry);
+    void (*device_entry_stored)(void *opaque, uint16_t device,
+                                const uint64_t *before, const uint64_t *after);
+    /* The DMA API frees these IOVAs of the address space with that @tag. */
+    void (*iovas_freed)(void *opaque, uint64_t tag, uint64_t first,
+                        uint64_t last);
+} AviTableWatcher;
+
 typedef struct AviTracker {
     AviChecker *checker;
     AviIommu *iommu;
     AviGuest *guest;
     bool watches_stores;
+    const AviTableWatcher *watcher;     /* NULL if there is none */
+    void *watcher_opaque;
 
     AviCacheSet pending;
     AviCache *pending_in[AVI_PENDING_KINDS];    /* pending's, ATS and DOMAIN */
@@ -213,6 +228,7 @@ typedef struct AviTracker {
     GArray *history;            /* a ring of invalidations and waits */
     GArray *call_log;           /* a ring of calls of flushing functions */
     GArray *iova_domains;
+    uint64_t semaphore_page;    /* whose loads are watched, or 0 */
     AviSpare *spare_notes, *spare_pending;
 
     AviTables tables;
@@ -223,6 +239,8 @@ typedef struct AviTracker {
     /* Saved with the machine as it is, so it holds no pointer. */
     struct {
         uint64_t history_length, completed_up_to, call_log_length;
+        uint64_t waited_up_to;      /* in the history, by the last wait */
+        bool ring_was_idle;         /* at the last write to its tail */
         unsigned remapped_directories;
         uint16_t last_user[UINT16_MAX + 1];     /* of each domain */
         bool has_seen_markers;
@@ -409,6 +427,10 @@ void avi_hook_owners(AviTracker *tracker);
 void avi_complete(AviTracker *tracker, uint64_t end);
 void avi_add_to_history(AviTracker *tracker, const AviRecord *command);
 AviCacheWatcher avi_pending_departs;
+
+/* waits.c. avi_complete_waited() counts the waits that ran, polled or not. */
+void avi_complete_waited(AviTracker *tracker);
+extern const AviObserver avi_waits_observer;
 
 /* uses.c and windows.c, with the tracker for their opaque */
 void avi_check_use(void *opaque, const AviWalk *walk,

@@ -134,6 +134,7 @@ const AviCheckHost dma_check_host = {
     .watch_code = dma_check_watch_code,
     .watch_page = dma_check_watch_page,
     .start_watching = dma_check_start_watching,
+    .watch_loads = dma_check_watch_loads,
     .has_ats_enabled = has_ats_enabled,
     .requester_of = requester_of,
     .record_verdict = record_verdict,

@@ -43,6 +43,9 @@ static const char *find_conflict(const DmaCheck *check)
     if (check->verdict_path && !check->check) {
         return "verdict needs check=on";
     }
+    if (check->coverage_path && !(check->check && tcg_enabled())) {
+        return "coverage needs check=on and TCG";
+    }
     if (check->options.grace_ns > MAX_GRACE_SECONDS * NANOSECONDS_PER_SECOND) {
         return "check-grace-ns must be at most " stringify(MAX_GRACE_SECONDS)
                " seconds";
@@ -71,6 +74,10 @@ static bool prepare(AviExtension *extension, AviDevice *s, Error **errp)
     conflict = find_conflict(check);
     if (conflict) {
         error_setg(errp, "%s", conflict);
+        return false;
+    }
+    if (check->coverage_path &&
+        !dma_check_open_coverage(check->coverage_path, errp)) {
         return false;
     }
 
@@ -129,6 +136,7 @@ static void attach(AviExtension *extension)
     }
     if (tcg_enabled() && check->description) {
         avi_watch_calls(check->checker);
+        avi_attach_mappings(check->checker);
     }
     if (check->check_dma) {
         check->sanitizer = avi_attach_sanitizer(check->checker);
@@ -234,6 +242,8 @@ static const AviProperty properties[] = {
       "file to record the checker's findings and totals in" },
     { DEFINE_PROP_STRING("guest", DmaCheck, guest_path),
       "file that describes the guest's kernel, for following its stacks" },
+    { DEFINE_PROP_STRING("coverage", DmaCheck, coverage_path),
+      "file with a bit for each address at which the kernel's code has run" },
 };
 
 static void class_init(ObjectClass *oc, const void *data)

@@ -30,6 +30,7 @@ struct DmaCheck {
     bool stop_at_finding;
     char *verdict_path;
     char *guest_path;
+    char *coverage_path;
     AviCheckOptions options;
 
     AviDevice *device;
@@ -41,6 +42,7 @@ struct DmaCheck {
 
     /* A bit for each page of RAM, read without the lock; NULL without TCG */
     unsigned long *watched_pages;
+    uint64_t polled_page;           /* read without the lock too; 0 if none */
     Notifier at_shutdown;
     AviOccasion ending;             /* if QEMU were to exit now */
 };
@@ -52,7 +54,12 @@ uintptr_t dma_check_storing_host_pc(void);
 /* These implement AviCheckHost. */
 void dma_check_watch_page(void *check, uint64_t page, bool is_watched);
 void dma_check_start_watching(void *check);
+void dma_check_watch_loads(void *check, uint64_t page);
 void dma_check_watch_code(void *check, uint64_t address, uint64_t physical);
+
+/* coverage.c */
+bool dma_check_open_coverage(const char *path, Error **errp);
+void dma_check_note_translated(uint64_t pc);
 
 /* run-time.c */
 void dma_check_count_run_time(DmaCheck *check);

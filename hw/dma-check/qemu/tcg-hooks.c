@@ -1,8 +1,8 @@
 /*
- * The hooks into TCG: stores to watched pages and to devices, and watched code
+ * The hooks into TCG: watched stores, loads and code, and stores to devices
  *
- * A checker hears of a store just after it, and of code just before it runs,
- * on the CPU's own thread.
+ * A checker hears of a store just after it, and of a load or of code just
+ * before it, on the CPU's own thread.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -108,6 +108,43 @@ static void store_to_device(void *opaque, MemoryRegion *region, uint64_t value,
     }
 }
 
+static bool watches_loads(void *opaque, hwaddr page)
+{
+    FOREACH_CHECK(check) {
+        if (page && page == qatomic_read(&check->polled_page)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void before_load(void *opaque, hwaddr page)
+{
+    FOREACH_CHECK(check) {
+        if (page == qatomic_read(&check->polled_page)) {
+            AVI_EAGER_LOCK_GUARD(check->device);
+            avi_check_load(check->checker);
+        }
+    }
+}
+
+/* Each CPU flushes its TLB before it runs another block of instructions. */
+static void flush_tlb(CPUState *cpu, run_on_cpu_data data)
+{
+    tlb_flush(cpu);
+}
+
+void dma_check_watch_loads(void *check, uint64_t page)
+{
+    CPUState *cpu;
+
+    qatomic_set(&((DmaCheck *)check)->polled_page, page);
+    RCU_READ_LOCK_GUARD();
+    CPU_FOREACH(cpu) {
+        async_run_on_cpu(cpu, flush_tlb, RUN_ON_CPU_NULL);
+    }
+}
+
 uintptr_t dma_check_storing_host_pc(void)
 {
     return current.host_pc;
@@ -115,6 +152,7 @@ uintptr_t dma_check_storing_host_pc(void)
 
 static bool watches_code(void *opaque, vaddr pc)
 {
+    dma_check_note_translated(pc);
     return (int64_t)pc < 0 && test_bit(pc % AVI_CODE_PERIOD, hooks.code);
 }
 
@@ -197,7 +235,8 @@ void dma_check_watch_code(void *check, uint64_t address, uint64_t physical)
 void dma_check_hook_tcg(DmaCheck *check)
 {
     static const StoreObserver stores = {
-        watches_page, before_store, after_store, .to_device = store_to_device
+        watches_page, before_store, after_store, .to_device = store_to_device,
+        .watches_loads = watches_loads, .before_load = before_load,
     };
     static const CodeObserver code = { watches_code, code_reached };
     X86MachineState *machine = X86_MACHINE(qdev_get_machine());

@@ -26,6 +26,22 @@ AviMoment avi_current_moment(AviChecker *checker)
     };
 }
 
+AviMoment avi_moment_of(AviView *view)
+{
+    AviGuest *guest = view->guest;
+    AVI_UNINITIALIZED AviBacktrace backtrace;
+    AviMoment moment = {
+        avi_now(guest->iommu),
+        { .cpu = guest->tracer->host->cpu(guest->iommu->opaque) }
+    };
+
+    avi_unwind(view, &backtrace);
+    backtrace.depth = backtrace.own_depth;
+    moment.caller.stack = avi_record_stack(guest, &backtrace);
+    avi_keep_stack(guest, moment.caller.stack);
+    return moment;
+}
+
 AviStore avi_register_store(AviChecker *checker, const AviRegisterWrite *write)
 {
     return (AviStore) {

@@ -103,5 +103,7 @@ void avi_add_functions(AviFinding *finding, const char *name, uint32_t stack);
 /* The current CPU, now. Both unwind its stack, which takes time. */
 AviMoment avi_current_moment(AviChecker *checker);
 AviStore avi_register_store(AviChecker *checker, const AviRegisterWrite *write);
+/* Without any code that was interrupted. Its stack is kept for later. */
+AviMoment avi_moment_of(AviView *view);
 
 #endif

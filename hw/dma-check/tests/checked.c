@@ -34,6 +34,11 @@ static void start_watching(void *opaque)
     checks->watched_pages = checks->pages_to_watch;
 }
 
+static void watch_loads(void *opaque, uint64_t page)
+{
+    ((Checks *)opaque)->polled_page = page;
+}
+
 static bool has_ats_enabled(void *opaque, uint16_t device)
 {
     return !((Checks *)opaque)->ats_is_off;
@@ -64,8 +69,8 @@ static void warned(void *opaque, const char *headline)
 static void attach(Machine *machine)
 {
     static const AviCheckHost host = {
-        registers, watch_code, watch_page, start_watching, has_ats_enabled,
-        requester_of, record_verdict, found, warned
+        registers, watch_code, watch_page, start_watching, watch_loads,
+        has_ats_enabled, requester_of, record_verdict, found, warned
     };
     Checks *checks = machine->checks;
     const Setup *setup = &checks->setup;
@@ -85,6 +90,9 @@ static void attach(Machine *machine)
     }
     if (setup->watches_calls) {
         avi_watch_calls(checks->checker);
+    }
+    if (setup->checks_mappings) {
+        checks->mappings = avi_attach_mappings(checks->checker);
     }
     if (setup->has_sanitizer) {
         checks->sanitizer = avi_attach_sanitizer(checks->checker);
@@ -132,6 +140,14 @@ void machine_store_bytes(Machine *machine, uint64_t address, const void *bytes,
 void machine_store(Machine *machine, uint64_t address, uint64_t word)
 {
     machine_store_bytes(machine, address, &word, sizeof(word));
+}
+
+void machine_load(Machine *machine, uint64_t address)
+{
+    if (address - machine->checks->polled_page < AVI_PAGE_SIZE) {
+        avi_check_load(machine->checks->checker);
+        machine_end_step(machine);
+    }
 }
 
 void machine_reach_code(Machine *machine)

@@ -18,6 +18,7 @@ typedef struct Setup {
     bool expects_takeover;
     bool watches_stores;
     bool watches_calls;
+    bool checks_mappings;
     bool has_sanitizer;
     const char *description;    /* NULL for none */
 } Setup;
@@ -26,6 +27,7 @@ struct Checks {
     Setup setup;
     AviGuest *guest;
     AviChecker *checker;
+    AviMappings *mappings;
     AviSanitizer *sanitizer;
 
     AviRegisters registers;     /* no CPU is at work if it is all zero */
@@ -33,6 +35,7 @@ struct Checks {
     uint16_t aliased_device;    /* has HOST_DEVICE's requester ID, unless 0 */
     uint32_t pages_to_watch;    /* a bit for each */
     uint32_t watched_pages;
+    uint64_t polled_page;
     uint64_t watched_code;      /* the last that was asked for */
 
     GArray *verdict;            /* its records */
@@ -47,6 +50,7 @@ void machine_check(Machine *machine, Setup setup);
 void machine_store_bytes(Machine *machine, uint64_t address, const void *bytes,
                          unsigned size);
 void machine_store(Machine *machine, uint64_t address, uint64_t word);
+void machine_load(Machine *machine, uint64_t address);
 /* The CPU is about to run the code at its ip. */
 void machine_reach_code(Machine *machine);
 

@@ -82,12 +82,18 @@ static void map(Machine *machine, uint64_t address)
     machine_store(machine, ENTRY_OF(address), address | HOST_BITS);
 }
 
-static void flush(Machine *machine)
+static void flush_without_polling(Machine *machine)
 {
     machine_command(machine, avi_put(AVI_CMD0_OPCODE, AVI_INVALIDATE_IOMMU_ALL),
                     0);
     machine_command(machine, avi_put(AVI_CMD0_OPCODE, AVI_COMPLETION_WAIT) |
                     AVI_WAIT0_STORE | (MARKER + 0x800), 1);
+}
+
+static void flush(Machine *machine)
+{
+    flush_without_polling(machine);
+    machine_load(machine, MARKER + 0x800);
 }
 
 static void dma(Machine *machine)
@@ -152,6 +158,29 @@ static void work_item_ends(Machine *machine, bool right)
     }
     return_to(machine, FIRST, 0);
     flush(machine);
+}
+
+static void wait_is_polled(Machine *machine, bool right)
+{
+    flush(machine);
+    IN_SYSCALL(machine, DRIVER);
+    unmap(machine, IOVA);
+    flush_without_polling(machine);
+    machine_load(machine, right ? MARKER + 0x800 : DATA);
+    return_to(machine, ENTRY, 0);
+}
+
+static void head_is_polled(Machine *machine, bool right)
+{
+    uint64_t value;
+
+    flush(machine);
+    IN_SYSCALL(machine, DRIVER);
+    unmap(machine, IOVA);
+    flush_without_polling(machine);
+    avi_read_register(machine->iommu, right ? AVI_REG_COMMAND_HEAD :
+                                              AVI_REG_COMMAND_TAIL, 8, &value);
+    return_to(machine, ENTRY, 0);
 }
 
 static void task_exits(Machine *machine, bool right)
@@ -324,6 +353,8 @@ typedef struct Case {
 static const Case all_cases[] = {
     CASE(system_call_returns, "stale-use", "never-invalidated"),
     CASE(work_item_ends, "stale-entry", "never-invalidated"),
+    CASE(wait_is_polled, "missing-wait", "never-invalidated"),
+    CASE(head_is_polled, "missing-wait", "never-invalidated"),
     CASE(task_exits, "stale-entry", "never-invalidated"),
     CASE(page_is_freed, "stale-entry", "page-freed"),
     CASE(iova_is_freed, "stale-entry", "iova-freed"),

@@ -31,6 +31,7 @@ TRIGGERS = {
     "misdirected": "a DMA got the old page of an address that now maps another",
     "table-reused": "the table that was unlinked has been reused",
     "page-freed": "the page that it mapped was freed",
+    "page-unpinned": "the page that it mapped was unpinned",
     "iova-freed": "its IOVA was freed",
     "returned": "the function that had to flush it has returned",
 }

@@ -9,7 +9,7 @@ import fnmatch
 import re
 from collections.abc import Iterable, Sequence
 
-from amdvi_lab.guests import disassembly, dma_api, orc, tracers
+from amdvi_lab.guests import disassembly, dma_api, iommu_core, orc, tracers
 from amdvi_lab.guests.elf import Function
 from amdvi_lab.guests.kinds import LINUX
 from amdvi_lab.guests.knowledge import NO_DMA_API, NO_NAMES, NO_SLABS, NO_UNWIND_DATA
@@ -62,7 +62,7 @@ class Description:
             unwinder := self._orc() or self._frame_pointers()
         ):
             self.keys |= unwinder | self._rows("saved-registers") | self._flush_functions()
-        self.keys |= self._modules() | self._pages() | self._sanitizer()
+        self.keys |= self._modules() | self._pages() | self._mappings() | self._sanitizer()
 
     def __str__(self) -> str:
         def words(values: Sequence[int] | Sequence[str]) -> str:
@@ -148,13 +148,37 @@ class Description:
         names = dma_api.missing(needs, self._image.function_named, self._image.version)
         return [f"{name}()" for name in names]
 
+    def _missing_structs(self, keys: Iterable[str]) -> list[str]:
+        missing = (key for key in keys if key not in self._layouts)
+        return [*dict.fromkeys("struct " + re.split(r"\W", ROWS[key])[0] for key in missing)]
+
+    def _mappings_need(self) -> list[str]:
+        """What the tables cannot be compared with the core's calls without, and was not found."""
+        functions, keys = self._image.function_named, [*iommu_core.ESSENTIAL_ROWS]
+        if dma_api.has_lto(functions):
+            return ["calls of the IOMMU core (link-time optimisation may inline them)"]
+        if "iommu_map_shared_table" in functions:
+            if self._image.version < iommu_core.FIRST_WITH_MOUNTS:
+                return ["current form of iommu_map_shared_table()"]
+            keys.append("shared-table")
+        return [*self._missing(iommu_core.ESSENTIAL), *self._missing_structs(keys)]
+
+    def _mappings(self) -> Keys:
+        if self._mappings_need() or not self._pages():
+            return {}
+        hooks = {
+            function.start: (function.start, action)
+            for name, action in iommu_core.FUNCTIONS.items()
+            if (function := self._image.function_named.get(name))
+        }
+        rows = self._rows(*iommu_core.ESSENTIAL_ROWS, *iommu_core.OPTIONAL_ROWS)
+        return {"core-functions": _flat(hooks.values()), **rows}
+
     def _sanitizer_needs(self) -> list[str]:
         """The functions and structures that it cannot run without, and that were not found."""
-        keys = [k for k in SANITIZER_ROWS if k not in self._layouts]
-        if "folio-batch" in keys and "free_unref_folios" not in self._addresses:
-            keys.remove("folio-batch")
-        structs = ("struct " + re.split(r"\W", ROWS[key])[0] for key in keys)
-        return [*self._missing(dma_api.ESSENTIAL), *dict.fromkeys(structs)]
+        has_batches = "free_unref_folios" in self._addresses
+        keys = (key for key in SANITIZER_ROWS if key != "folio-batch" or has_batches)
+        return [*self._missing(dma_api.ESSENTIAL), *self._missing_structs(keys)]
 
     def _sanitizer(self) -> Keys:
         if self._sanitizer_needs() or dma_api.has_lto(self._image.function_named):
@@ -181,6 +205,7 @@ class Description:
             "page refcounts": "pages" in self.keys,
             **{f"{name}()": name in self._addresses for name in ESSENTIAL if self._image.functions},
             **{f"{name}()": False for name in tracers.missing(self._addresses)},
+            **dict.fromkeys(self._mappings_need() if self._image.functions else [], False),
         }
         return [part for part, is_there in has.items() if not is_there]
 

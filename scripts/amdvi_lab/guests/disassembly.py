@@ -36,6 +36,9 @@ STABLE = {
     "device-name": ([0], "device_match_name", {(0, POINTER)}),
     "lists": ([32, 8, 12, 16, 24, 8, 12], "dma_direct_map_sg", {(8, INT), (12, INT), (24, INT)}),
     "sg-pointers": ([0, 0], "dma_map_sgtable", {(0, POINTER), (8, INT), (12, INT)}),
+    "sg-dma-flags": ([28], "iommu_map_sg", {(28, BYTE)}),
+    "domain-type": ([0], "iommu_iova_to_phys", {(0, INT)}),
+    "shared-table": ([0, 8], "iommu_map_shared_table", {(0, POINTER), (8, POINTER)}),
     "modules": ([8, 24], "find_module_all", {(8, POINTER), (24, ADDRESS_OF)}),
 }
 PT_REGS = [128, 32]  # `ip` and `bp`. This layout is the ABI of ptrace(), and cannot change.

@@ -39,6 +39,11 @@ ROWS = {
     "lists": """scatterlist scatterlist.offset scatterlist.length scatterlist.dma_address
         scatterlist.dma_length sg_table.nents sg_table.orig_nents""",
     "sg-pointers": "scatterlist.page_link sg_table.sgl",
+    "sg-dma-flags": "scatterlist.dma_flags",
+    "domain-type": "iommu_domain.type",
+    "folio-pincount": "folio._pincount",
+    "sva": "iommu_domain.mm mm_struct.pgd",
+    "shared-table": "iommu_shared_table.root iommu_shared_table.size",
     "modules": "module.list module.name",
     "module-regions": """module.mem[MOD_TEXT].base module.mem[MOD_TEXT].size
         module.mem[MOD_INIT_TEXT].base module.mem[MOD_INIT_TEXT].size
@@ -49,7 +54,10 @@ ROWS = {
     "module-unwind-table": "module.arch.num_orcs module.arch.orc_unwind_ip module.arch.orc_unwind",
 }
 # In include/linux, as far as a version has them. mm/slab_common.c itself brings the slab's types.
-HEADERS = "device.h", "module.h", "scatterlist.h", "pagevec.h", "folio_batch.h"
+HEADERS = (
+    *("device.h", "module.h", "scatterlist.h", "pagevec.h", "folio_batch.h"),
+    *("iommu.h", "iommu-shared-table.h"),
+)
 INCLUDE = "#if __has_include(<linux/{0}>)\n#include <linux/{0}>\n#endif\n"
 # Flags of kbuild's that would write into the tree, or keep types out of the object file
 UNWANTED_FLAGS = "-Wp,", "-g", "-femit-struct-debug", "-flto", "-fsanitize", "-Werror"

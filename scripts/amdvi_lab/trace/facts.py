@@ -39,6 +39,7 @@ KEYWORDS = {
         "before-iommu": "it came before the IOMMU's own entry was invalidated",
         "freed-before-wait": "the memory was freed before its completion wait",
         "no-wait": "no completion wait has followed it",
+        "no-poll": "a completion wait has followed it, but no CPU has read its semaphore",
         "in-ring": "it is still pending in the ring: no completion wait was seen through",
         "ring-stopped": "it is still pending: the ring has stopped",
         "request-under-way": "it completed, but the device's request was still under way",
@@ -94,6 +95,7 @@ MAPPINGS = {
 }
 # By the device's rights: read 1, write 2
 DIRECTIONS = {0: "in no direction", 1: "to the device", 2: "from the device", 3: "both ways"}
+RIGHTS = {1: "read only", 2: "write only", 3: "read and write"}
 
 
 def _store(kind: str, level: int, address: int, before: int, after: int) -> str:
@@ -191,6 +193,15 @@ def _freed_memory(kind: str, address: int, size: int) -> str:
     return f"{'an object' if kind == 'object' else 'pages'} of {size} bytes at {address:#x}"
 
 
+def _range(kind: str, first: int, last: int, target: int, rights: int) -> str:
+    place = f"the table at {target:#x}" if kind == "mount" else f"{target:#x}"
+    return f"{first:#x}-{last:#x} to {place}, {RIGHTS[rights]}"
+
+
+def _device_entry(device: int, word0: int, word1: int) -> str:
+    return f"{format_device(device)} has {word0:#018x} {word1:#018x}"
+
+
 def _use(kind: str, **numbers: int) -> dict[str, str | int]:
     return {"access": "ATS request" if kind == "ats" else kind, **numbers}
 
@@ -205,6 +216,8 @@ WORDINGS: dict[str, Callable[..., object]] = {
     "note": _software_bits,
     "use": _use,
     **dict.fromkeys(("mapping", "below", "above"), _mapping),
+    **dict.fromkeys(("asked", "tables"), _range),
+    **dict.fromkeys(("entry", "alias"), _device_entry),
     "as": _unmap,
     "access": _access,
     "overrun": _overrun,

@@ -9,6 +9,8 @@
 /* In a scatterlist's page_link */
 #define SG_CHAIN    1
 #define SG_FLAGS    3
+/* In its dma_flags */
+#define SG_DMA_BUS_ADDRESS  1
 
 /* A PCI function is known by its name, such as 0000:00:04.0. */
 bool avi_read_pci_id(AviView *view, uint64_t device, uint16_t *id)
@@ -32,7 +34,7 @@ bool avi_read_pci_id(AviView *view, uint64_t device, uint16_t *id)
 bool avi_read_sg_entry(AviView *view, uint64_t *sg, AviScatterEntry *entry)
 {
     const AviDescription *at = view->guest->description;
-    uint64_t address = *sg, link;
+    uint64_t address = *sg, link, flags;
 
     if (avi_peek(view, address + at->sg_pointers.page_link, 8, &link) &&
         (link & SG_CHAIN)) {
@@ -43,6 +45,10 @@ bool avi_read_sg_entry(AviView *view, uint64_t *sg, AviScatterEntry *entry)
         return false;
     }
     entry->page = link & ~SG_FLAGS;
+    entry->is_bus_address =
+        at->sg_dma_flags &&
+        avi_peek(view, address + at->sg_dma_flags, 4, &flags) &&
+        (flags & SG_DMA_BUS_ADDRESS);
     return avi_peek(view, address + at->sg.offset, 4, &entry->offset) &&
            avi_peek(view, address + at->sg.length, 4, &entry->length) &&
            avi_peek(view, address + at->sg.dma_address, 8,

@@ -74,9 +74,16 @@ typedef struct AviSlab {
     uint64_t cache;     /* its struct kmem_cache */
 } AviSlab;
 
+typedef enum AviPageUse {
+    AVI_PAGE_UNKNOWN,   /* as for a device's memory */
+    AVI_PAGE_FREE,      /* its refcount is 0 */
+    AVI_PAGE_ALLOCATED,
+    AVI_PAGE_PINNED,    /* Linux's folio_maybe_dma_pinned() */
+} AviPageUse;
+
 /*
- * pages.c. avi_page_to_phys(), avi_find_slab() and avi_foreach_freed() work
- * only if avi_find_vmemmap() has been called since the guest booted.
+ * pages.c. Except for avi_find_refcount(), its functions work only if
+ * avi_find_vmemmap() has been called since the guest booted.
  */
 void avi_find_vmemmap(AviView *view);
 /* The physical address of a page's refcount; 0 if unknown or already free */
@@ -84,6 +91,7 @@ uint64_t avi_find_refcount(AviGuest *guest, uint64_t physical);
 bool avi_refcount_is_zero(AviGuest *guest, uint64_t refcount);
 /* Linux's page_to_phys(), or AVI_UNKNOWN if @page is not in vmemmap */
 uint64_t avi_page_to_phys(const AviGuest *guest, uint64_t page);
+AviPageUse avi_page_use(AviView *view, uint64_t physical);
 bool avi_find_slab(AviView *view, uint64_t physical, AviSlab *slab);
 bool avi_read_slab_name(AviView *view, const AviSlab *slab, char *name,
                         size_t size);
@@ -99,6 +107,7 @@ bool avi_foreach_freed(AviView *view, AviAction action, uint64_t object,
 typedef struct AviScatterEntry {
     uint64_t page;      /* its struct page; 0 for a device's own memory */
     uint64_t offset, length, dma_address, dma_length;
+    bool is_bus_address;    /* peer to peer, so not through the IOMMU */
 } AviScatterEntry;
 
 /* dma.c. avi_read_pci_id() fails unless @device is a PCI function. */

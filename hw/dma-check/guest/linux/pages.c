@@ -11,6 +11,7 @@
 #define MAX_OBJECT      (4u << 20)
 #define REFCOUNT_SIZE   4
 #define IS_TAIL         1       /* in compound_head */
+#define PIN_BIAS        1024    /* Linux's GUP_PIN_COUNTING_BIAS */
 
 void avi_find_vmemmap(AviView *view)
 {
@@ -98,6 +99,32 @@ static unsigned compound_order(AviView *view, uint64_t page)
         order++;
     }
     return order;
+}
+
+AviPageUse avi_page_use(AviView *view, uint64_t physical)
+{
+    const AviDescription *at = view->guest->description;
+    uint64_t head, next_head, start, count;
+
+    if (!view->guest->kernel.vmemmap || !at->slabs.compound_head ||
+        !find_head(view, physical, &head) ||
+        !avi_peek(view, head + at->pages.refcount, REFCOUNT_SIZE, &count)) {
+        return AVI_PAGE_UNKNOWN;
+    }
+    /* A struct page that was never set up is filled with ones. */
+    if ((int32_t)count <= 0) {
+        return count ? AVI_PAGE_UNKNOWN : AVI_PAGE_FREE;
+    }
+    start = avi_page_to_phys(view->guest, head);
+    if (start & AVI_PAGE_SIZE ||
+        !find_head(view, start + AVI_PAGE_SIZE, &next_head) ||
+        next_head != head) {
+        return count >= PIN_BIAS ? AVI_PAGE_PINNED : AVI_PAGE_ALLOCATED;
+    }
+    /* A large folio counts its pins apart. */
+    return at->folio_pincount &&
+           avi_peek(view, head + at->folio_pincount, REFCOUNT_SIZE, &count) &&
+           (int32_t)count > 0 ? AVI_PAGE_PINNED : AVI_PAGE_ALLOCATED;
 }
 
 /* Other pages use slab_cache's word otherwise, so every field is checked. */
