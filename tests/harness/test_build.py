@@ -179,7 +179,7 @@ def test_choice_of_parts_brings_what_they_need_in_order():
     assert names("markers") == ["markers"]
     assert names("planted") == ["fixes", "markers", "planted"]
     assert names("morsels", "markers") == ["fixes", "markers", "morsels"]
-    with pytest.raises(UsageError, match="no part 'morsel'; it has fixes, markers, morsels"):
+    with pytest.raises(UsageError, match="no part 'morsel'; it has fixes, nesting, markers"):
         names("morsel")
 
 

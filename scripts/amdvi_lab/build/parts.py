@@ -40,6 +40,7 @@ class Part:
 # In the order in which they are applied
 PARTS = (
     Part("fixes", PATCHES / "fixes"),
+    Part("nesting", PATCHES / "nesting", config="nesting"),
     Part("markers", PATCHES / "markers", files=("*markers*",), config="markers"),
     Part(
         "morsels",

@@ -34,6 +34,10 @@ static const char * const names[] = {
 	[PLANT_NO_IRT_FLUSH]		= "no-irt-flush",
 	[PLANT_TORN_IRTE]		= "torn-irte",
 	[PLANT_NO_EPH]			= "no-eph",
+	[PLANT_NO_POLL]			= "no-poll",
+	[PLANT_WRONG_RIGHTS]		= "wrong-rights",
+	[PLANT_EARLY_UNPIN]		= "early-unpin",
+	[PLANT_NO_ALIAS_DIRTY]		= "no-alias-dirty",
 };
 
 static int set_bug(const char *name, const struct kernel_param *param)

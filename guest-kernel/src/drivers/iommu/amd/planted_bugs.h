@@ -24,6 +24,10 @@ enum planted_bug {
 	PLANT_NO_IRT_FLUSH,
 	PLANT_TORN_IRTE,
 	PLANT_NO_EPH,
+	PLANT_NO_POLL,
+	PLANT_WRONG_RIGHTS,
+	PLANT_EARLY_UNPIN,
+	PLANT_NO_ALIAS_DIRTY,
 };
 
 extern enum planted_bug amd_iommu_planted_bug;
