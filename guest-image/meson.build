@@ -46,5 +46,6 @@ executable('init', 'agent/channel.c', 'agent/command.c', 'agent/init.c', 'agent/
 executable('kexec-self', 'agent/kexec-self.c', dependencies: static, install: true)
 
 subdir('programs')
+subdir('exercise')
 subdir('tests')
 subdir('bench')

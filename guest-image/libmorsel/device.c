@@ -165,6 +165,11 @@ int morsel_device_fd(const struct morsel_device *device)
 	return device->fd;
 }
 
+uint32_t morsel_device_id(const struct morsel_device *device)
+{
+	return device->id;
+}
+
 void *morsel_device_bar(struct morsel_device *device, unsigned int bar, size_t *size)
 {
 	struct vfio_region_info region;

@@ -76,6 +76,7 @@ struct morsel_device {
 	int group_id;
 	int group;
 	int fd;
+	uint32_t id;	/* iommufd's */
 	pid_t opener;
 	/* A pipe that fork() copies with @fd. It hangs up when nobody holds the device. */
 	int holders[2];

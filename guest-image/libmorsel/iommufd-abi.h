@@ -54,9 +54,23 @@ struct fd_ioas_unmap {
 };
 
 #define FD_HWPT_ALLOC	_IO(';', 0x89)
+#define FD_HWPT_PARENT	(1 << 0)
 #define FD_HWPT_DIRTY	(1 << 1)
+#define FD_HWPT_PASID	(1 << 3)
+#define FD_DATA_AMD_DTE	3
 struct fd_hwpt_alloc {
-	uint32_t size, flags, device, ioas, out_hwpt, reserved;
+	uint32_t size, flags, device;
+	uint32_t ioas;		/* or for a nested domain, its vIOMMU */
+	uint32_t out_hwpt, reserved, data_type, data_size;
+	uint64_t data;		/* points at it */
+};
+
+#define FD_HW_INFO	_IO(';', 0x8a)
+struct fd_hw_info {
+	uint32_t size, flags, device, data_size;
+	uint64_t data;		/* points at it */
+	uint32_t out_data_type, reserved;
+	uint64_t out_capabilities;
 };
 
 #define FD_HWPT_TRACK	_IO(';', 0x8b)
@@ -71,6 +85,11 @@ struct fd_hwpt_take_dirty {
 	uint64_t bitmap;	/* points at a bit for each page */
 };
 
+#define FD_VIOMMU_ALLOC	_IO(';', 0x90)
+struct fd_viommu_alloc {
+	uint32_t size, flags, type, device, parent_hwpt, out_viommu;
+};
+
 /* On a VFIO character device */
 
 #define FD_DEVICE_BIND	_IO(';', 118)
@@ -83,6 +102,11 @@ struct fd_device_bind {
 #define FD_DEVICE_ATTACH _IO(';', 119)
 struct fd_device_attach {
 	uint32_t size, flags, ioas_or_hwpt;
+};
+
+#define FD_DEVICE_DETACH _IO(';', 120)
+struct fd_device_detach {
+	uint32_t size, flags;
 };
 
 #endif

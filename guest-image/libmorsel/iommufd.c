@@ -52,6 +52,7 @@ static int attach(struct morsel_device *device)
 	if (ioctl(device->fd, FD_DEVICE_BIND, &bind) || make_objects(domain, bind.out_device))
 		return morsel_fail_to_attach(device);
 
+	device->id = bind.out_device;
 	args.ioas_or_hwpt = domain->hwpt ? domain->hwpt : domain->ioas;
 	return ioctl(device->fd, FD_DEVICE_ATTACH, &args) ? morsel_fail_to_attach(device) : 0;
 }

@@ -114,6 +114,7 @@ NEEDS: dict[str, tuple[Need, ...]] = {
     ),
     "modules": _programs(kmod="kmod"),
     "packages": (Need("dpkg", "program", "dpkg-deb"),),
+    "coverage": _programs(genhtml="lcov"),
     "perf": _programs(perf="linux-perf"),
     "uefi": (Need("ovmf", "firmware", "OVMF.fd"),),
     "test": (

@@ -16,7 +16,7 @@ def _functions():
     with locked(kernel.RECIPE.name):
         files = kernel.TREE.patched_files()
     files |= {name: path.read_bytes() for name, path in kernel.TREE.overlay().items()}
-    driver = (text for name, text in files.items() if name.startswith("drivers/iommu/"))
+    driver = (text for name, text in files.items() if name.startswith("drivers/"))
     return [function for text in driver for function in FUNCTION.findall(text.decode())]
 
 

@@ -74,6 +74,14 @@ UNDONE_FIXES = {
     "no-gather": ({"properties": ["npcache=on"]}, UNMAP, "stale-use"),
     "no-wait": ({}, UNMAP, "missing-wait"),
     "no-attach-wait": ({}, UNMAP, "missing-wait"),
+    "no-poll": ({}, UNMAP, "missing-wait"),
+    "wrong-rights": ({}, "iommu-exercise rights", "wrong-mapping"),
+    "early-unpin": ({}, UNMAP, "stale-entry"),
+    "no-alias-dirty": (
+        {"profile": "full", "properties": ["aliases=00:05.0@00:05.1"]},
+        "iommu-exercise --iommufd dirty_tracking",
+        "wrong-device-entry",
+    ),
     "no-growth-wait": ({}, PLANTED["no-dte-flush"][1], "missing-wait"),
     "unordered-waits": ({"fail_on": ["wait-order"]}, UNMAP, "wait-order"),
     "shared-domain-id": (

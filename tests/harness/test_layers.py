@@ -19,7 +19,7 @@ LAYERS = (
     {"trace"},
     {"findings"},
     {"decode", "report", "vm"},
-    {"hardware", "strategies"},
+    {"exercise", "hardware", "strategies"},
     {"bench"},
     {"cli", "pytest_plugin"},
     {"__main__"},

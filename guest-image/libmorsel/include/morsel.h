@@ -232,6 +232,9 @@ void morsel_device_close(struct morsel_device *device);
 /* The VFIO device, for interrupts and configuration space. */
 int morsel_device_fd(const struct morsel_device *device);
 
+/* Its ID in the domain's iommufd; 0 in a VFIO container. */
+uint32_t morsel_device_id(const struct morsel_device *device);
+
 /* Valid until the device is closed. @size may be NULL. */
 void *morsel_device_bar(struct morsel_device *device, unsigned int bar, size_t *size);
 

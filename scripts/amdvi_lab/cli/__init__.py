@@ -23,6 +23,7 @@ from amdvi_lab.cli import (
     decode,
     devices,
     doctor,
+    exercise,
     explain,
     module,
     patches,
@@ -37,7 +38,7 @@ from amdvi_lab.errors import Interrupted, LabError
 from amdvi_lab.text.messages import say
 
 COMMANDS = (
-    *(run, trace, explain, devices, build, path, module, bench),
+    *(run, exercise, trace, explain, devices, build, path, module, bench),
     *(validate, decode, cache, clean, completion, doctor, patches),
 )
 

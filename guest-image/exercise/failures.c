@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* Maps and attaches that fail half way, and must leave nothing behind. */
+#include <fcntl.h>
+
+#include "exercise.h"
+
+/* No call makes nearly so many allocations. */
+#define MAX_ALLOCATIONS	2000
+
+STEP(map_of_a_hole)
+{
+	const size_t size = 2 * HUGE_PAGE + 8 * PAGE;
+	char *memory = new_memory(size, false);
+
+	open_domain();
+	TRY(munmap(memory + size - PAGE, PAGE));
+	if (!try_map(IOVA, memory, size, READ_WRITE))
+		fail("memory with a hole could be mapped");
+	expect_unmapped(&probe, IOVA, size);
+
+	map(IOVA + PAGE, memory, PAGE, READ_WRITE);
+	if (!try_map(IOVA, memory + PAGE, 3 * PAGE, READ_WRITE))
+		fail("a mapping could be made over another");
+	expect_unmapped(&probe, IOVA, PAGE);
+	expect_mapped(&probe, IOVA + PAGE, memory, PAGE);
+}
+
+static void write_setting(const char *path, const char *value)
+{
+	int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		skip("needs CONFIG_FAILSLAB, CONFIG_FAIL_PAGE_ALLOC and debugfs");
+	TRY(write(fd, value, strlen(value)));
+	close(fd);
+}
+
+/* Returns the file in which a thread chooses which of its allocations fails. */
+static int open_fail_nth(void)
+{
+	write_setting("/sys/kernel/debug/failslab/ignore-gfp-wait", "N");
+	write_setting("/sys/kernel/debug/failslab/verbose", "0");
+	write_setting("/sys/kernel/debug/fail_page_alloc/ignore-gfp-wait", "N");
+	write_setting("/sys/kernel/debug/fail_page_alloc/min-order", "0");
+	write_setting("/sys/kernel/debug/fail_page_alloc/verbose", "0");
+	return TRY(open("/proc/thread-self/fail-nth", O_RDWR | O_CLOEXEC));
+}
+
+static void fail_allocation(int fail_nth, int number)
+{
+	TRY(dprintf(fail_nth, "%d", number));
+}
+
+/* Returns whether the chosen allocation was reached. */
+static bool stop_failing(int fail_nth)
+{
+	char left[16] = "";
+
+	/* The read itself may be what fails. */
+	if (pread(fail_nth, left, sizeof(left) - 1, 0) < 0)
+		return false;
+	while (write(fail_nth, "0", 1) < 0)
+		;
+	return !atoi(left);
+}
+
+/* The map needs two new tables at the last level, and the top has to grow. */
+STEP(failed_allocations_in_a_map)
+{
+	const uint64_t iova = (1UL << 40) + (1UL << 36) + HUGE_PAGE - 2 * PAGE;
+	char *memory = new_memory(4 * PAGE, false);
+	int fail_nth = open_fail_nth();
+	bool has_failed = true;
+
+	for (int number = 1; has_failed && number < MAX_ALLOCATIONS; number++) {
+		int error;
+
+		open_domain();
+		fail_allocation(fail_nth, number);
+		error = try_map(iova, memory, 4 * PAGE, READ_WRITE);
+		has_failed = stop_failing(fail_nth);
+		if (error)
+			expect_unmapped(&probe, iova, 4 * PAGE);
+		else
+			expect_mapped(&probe, iova, memory, 4 * PAGE);
+		close_domain();
+	}
+}
+
+/* The device must stay in its old domain, or else be in the new one. */
+STEP(failed_allocations_in_an_attach)
+{
+	char *memory = new_memory(PAGE, false);
+	int fail_nth = open_fail_nth();
+	bool has_failed = true;
+	uint32_t hwpt;
+
+	open_domain();
+	map(IOVA, memory, PAGE, READ_WRITE);
+	hwpt = new_hwpt(morsel_domain_ioas(domain), FD_HWPT_PASID, "guest tables");
+	for (int number = 1; has_failed && number < MAX_ALLOCATIONS; number++) {
+		struct fd_device_attach request = { sizeof(request), 0, hwpt };
+
+		fail_allocation(fail_nth, number);
+		ioctl(morsel_device_fd(probe.device), FD_DEVICE_ATTACH, &request);
+		has_failed = stop_failing(fail_nth);
+		expect_mapped(&probe, IOVA, memory, PAGE);
+		attach(&probe, morsel_domain_ioas(domain));
+	}
+}
