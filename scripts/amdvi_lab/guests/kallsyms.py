@@ -96,7 +96,8 @@ def read(rodata: bytes, text_address: int) -> list[Symbol]:
         for count_at, count, names_at in _name_tables(rodata, tokens_at):
             # In Linux, offsets that come first are followed by their base, of eight bytes.
             before = count_at - 4 * count
-            starts = {*_aligned(end), (before - 8) & ~7, before, before & ~7}
+            # The index is aligned and has 512 bytes, so no padding follows it.
+            starts = {end, (before - 8) & ~7, before, before & ~7}
             for addresses in _addresses(rodata, starts, count):
                 packed = (rodata[name] for name in _names(rodata, names_at, count))
                 # Each starts with a letter for its type.
