@@ -11,7 +11,7 @@ from amdvi_lab.paths import CHECKOUT
 from mixed_load import NEWEST
 from selftests import GUEST_TABLES, REFUSED_DMA, probes, run_case
 
-STRICT = ["strict-pasid0=on"]
+STRICT = ["strict-pde=on", "strict-pasid0=on"]
 
 
 @REFUSED_DMA

@@ -67,7 +67,7 @@ def test_directory_goes_only_with_the_pde_bit(rig):
     assert rig.writes_to(IOVA, old)
     rig.submit(invalidate_pages(DOMAIN, IOVA), invalidate_pages(DOMAIN, 2 * MIB, pde=True))
     assert rig.writes_to(IOVA, old)
-    rig.submit(invalidate_pages(DOMAIN, IOVA, pde=True))
+    rig.submit(invalidate_pages(DOMAIN, 0, 2 * MIB, pde=True))
     assert rig.writes_to(IOVA, new)
 
 
@@ -207,9 +207,12 @@ def test_the_other_caches_can_be_turned_off(make_rig):
     assert [entry["cache"] for entry in rig.qmp("query-amd-iommu-caches")] == ["iotlb"]
 
 
-@pytest.mark.parametrize(("size", "stays"), [(PAGE, True), (2 * MIB, False)])
-def test_strict_side_drops_a_directory_only_with_all_its_span(make_rig, size, stays):
-    rig = make_rig(strict_pde="on")
+@pytest.mark.parametrize(
+    ("strict", "size", "stays"),
+    [("auto", PAGE, True), ("auto", 2 * MIB, False), ("on", PAGE, True), ("off", PAGE, False)],
+)
+def test_strict_side_drops_a_directory_only_with_all_its_span(make_rig, strict, size, stays):
+    rig = make_rig(strict_pde=strict)
     tables = rig.host_tables()
     page = tables.map(0)
     assert rig.writes_to(0, page)

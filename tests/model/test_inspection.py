@@ -138,7 +138,7 @@ def test_no_performance_counters_without_pcsup(make_rig):
 
 
 def test_qemu_trace_events(make_rig):
-    rig = make_rig("-trace", "amd_iommu_shared_*")
+    rig = make_rig("-trace", "amd_iommu_shared_*", strict_pde="off")
     assert rig.writes_to(IOVA, rig.host_tables().map(IOVA))
     rig.submit(hw.invalidate_pages(DOMAIN, 0, 4 * PAGE, pde=True))
     rig.fault(0x5000)

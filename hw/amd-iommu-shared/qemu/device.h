@@ -68,7 +68,7 @@ typedef struct AviProperties {
     uint8_t sizes[AVI_SIZE_COUNT];
     bool ats;
     bool npcache;
-    bool strict_pde;
+    OnOffAuto strict_pde;
     bool strict_pasid0;
     uint32_t fault_bytes;
     bool late_dma;

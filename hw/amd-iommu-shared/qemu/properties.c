@@ -57,8 +57,10 @@ static const AviProperty plain_properties[] = {
     { DEFINE_PROP_BOOL("iotlbsup", AviDevice, properties.ats, true), "ATS" },
     { DEFINE_PROP_BOOL("npcache", AviDevice, properties.npcache, false),
       "cache absent host entries, and say so" },
-    { DEFINE_PROP_BOOL("strict-pde", AviDevice, properties.strict_pde, true),
-      "drop a cached directory only if all its span is invalidated" },
+    { DEFINE_PROP_ON_OFF_AUTO("strict-pde", AviDevice, properties.strict_pde,
+                              ON_OFF_AUTO_AUTO),
+      "drop a cached directory only if all its span is invalidated; "
+      "auto: in host tables" },
     { DEFINE_PROP_BOOL("strict-pasid0", AviDevice, properties.strict_pasid0,
                        false),
       "send an ATS invalidation for PASID 0 only with that PASID" },
@@ -334,7 +336,8 @@ bool avi_resolve_properties(AviDevice *s, Error **errp)
 
     config->ats = properties->ats;
     config->npcache = properties->npcache;
-    config->strict_pde = properties->strict_pde;
+    config->strict_host_pde = properties->strict_pde != ON_OFF_AUTO_OFF;
+    config->strict_guest_pde = properties->strict_pde == ON_OFF_AUTO_ON;
     config->strict_pasid0 = properties->strict_pasid0;
     config->seed = properties->seed;
     s->options = (AviTraceOptions) {

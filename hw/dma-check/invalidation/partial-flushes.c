@@ -1,7 +1,7 @@
 /*
  * A directory that was unlinked, and invalidated by only a part of its span
  *
- * Hardware may not take that for enough. The model does, unless strict-pde.
+ * Hardware may not take that for enough, even where strict-pde lets the model.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

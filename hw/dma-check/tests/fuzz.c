@@ -433,7 +433,7 @@ static void take_config(Input *in, AviConfig *config, AviTraceOptions *options,
     avi_config_init(config, flags & 1 ? "cezanne" : "full");
     config->ats = !(flags & 2);
     config->npcache = flags & 4;
-    config->strict_pde = flags & 256;
+    config->strict_host_pde = config->strict_guest_pde = flags & 256;
     config->strict_pasid0 = flags & 512;
     config->firmware_table = flags & 1024 ? DEVICE_TABLE : 0;
     config->efr2 &= flags & 2048 ? take(in, 2) : UINT64_MAX;

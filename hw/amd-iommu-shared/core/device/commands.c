@@ -183,7 +183,9 @@ bool avi_read_command(AviIommu *iommu, uint64_t offset, AviCommand *command)
     AviWalk walk;
 
     *command = avi_decode_command(raw);
-    command->is_strict = iommu->config.strict_pde;
+    command->is_strict = command->source.pasid == AVI_NO_PASID ?
+                         iommu->config.strict_host_pde :
+                         iommu->config.strict_guest_pde;
     AVI_NOTIFY(iommu, name_caller, offset, &command->caller);
 
     /* The hint is not taken, but the invalidation is mandatory. */

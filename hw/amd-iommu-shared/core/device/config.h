@@ -18,7 +18,9 @@ typedef struct AviConfig {
     bool ats;       /* IotlbSup */
     bool npcache;
     /* Open readings, each on the side on which a careless driver fails */
-    bool strict_pde;
+    /* Whether a directory is dropped only if all its span is invalidated */
+    bool strict_host_pde;
+    bool strict_guest_pde;
     bool strict_pasid0;
     /* The device table with which firmware leaves it on, or 0 */
     uint64_t firmware_table;

@@ -35,7 +35,7 @@ static uint32_t version_for(const AviConfig *config,
     if (options->check) {
         return AVI_TRACE_VERSION;
     }
-    return options->record_registers || config->strict_pde ? 2 : 1;
+    return options->record_registers || config->strict_host_pde ? 2 : 1;
 }
 
 GBytes *avi_header_with_counters(const AviConfig *config,
