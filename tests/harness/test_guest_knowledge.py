@@ -57,8 +57,15 @@ def renamed(bzimage, name):
     return describe(elf, [s._replace(name="renamed") if s.name == name else s for s in symbols])
 
 
+# Only types give these. Without them a page's pins or a PASID's process are not compared.
+ONLY_FROM_TYPES = {"folio-pincount", "sva"}
+# A kernel may well lack these: one is for morsels, and one for peer-to-peer DMA.
+OPTIONAL = {"shared-table", "sg-dma-flags"}
+
+
 def offsets(description):
-    return {key: row for key, row in description.keys.items() if key in layouts.ROWS}
+    wanted = layouts.ROWS.keys() - ONLY_FROM_TYPES
+    return {key: row for key, row in description.keys.items() if key in wanted}
 
 
 def forbid_disassembly(monkeypatch):
@@ -85,7 +92,7 @@ def test_kallsyms_tell_as_much_as_btf(debian, monkeypatch):
     assert (alone.lacks(), alone.dma_lacks()) == ([], [])
     forbid_disassembly(monkeypatch)
     whole = offsets(describe(elf, symbols, types))
-    assert whole.keys() == layouts.ROWS.keys()
+    assert whole.keys() | OPTIONAL == layouts.ROWS.keys() - ONLY_FROM_TYPES
     if "free_unref_folios" not in {symbol.name for symbol in symbols}:
         del whole["folio-batch"]
     assert offsets(alone) == whole
@@ -96,7 +103,7 @@ def test_each_offset_that_the_types_lack_is_missed(debian):
     elf, symbols, types = debian
     image = LinuxImage(elf, symbols)
     optional = set() if "free_unref_folios" in image.addresses else {"folio-batch"}
-    for key in layouts.ROWS.keys() - optional:
+    for key in layouts.ROWS.keys() - optional - OPTIONAL - ONLY_FROM_TYPES:
         description = Description(image, {k: row for k, row in types.items() if k != key})
         assert description.lacks() + description.dma_lacks(), key
 
@@ -243,13 +250,22 @@ def test_part_that_is_learnt_from_a_function_is_missed_without_it(bzimage, funct
     assert part in linux.lacks() + linux.dma_lacks()
 
 
-@pytest.mark.parametrize("key", disassembly.STABLE)
+@pytest.mark.parametrize("key", [key for key in disassembly.STABLE if key != "sg-dma-flags"])
 def test_offset_that_the_code_does_not_use_is_not_assumed(bzimage, monkeypatch, key):
     row, function, members = disassembly.STABLE[key]
     monkeypatch.setitem(disassembly.STABLE, key, (row, function, {*members, (4000, 8)}))
     description = describe(*bzimage)
     assert key not in description.keys
     assert description.lacks() + description.dma_lacks()
+
+
+@pytest.mark.parametrize("name", ["iommu_map_nosync", "iommu_map_sg", "nested_attach_device"])
+def test_mappings_are_not_compared_without_each_call_that_changes_them(bzimage, name):
+    description = renamed(bzimage, name)
+    assert ("core-functions" in description.keys, f"{name}()" in description.lacks()) == (
+        False,
+        True,
+    )
 
 
 def assert_is_unchecked(linux, part):

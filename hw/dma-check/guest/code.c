@@ -34,7 +34,7 @@ static bool has_signature_at(AviView *view, uint64_t address)
 {
     AviGuest *guest = view->guest;
     const uint64_t *wanted = guest->description->signature.words;
-    uint64_t aligned = address + -address % 8, word;
+    uint64_t aligned = (address + 8) & ~7, word;
 
     if (guest->signature.address == address &&
         guest->signature.cr3 == view->registers.cr3 &&
