@@ -123,7 +123,7 @@ RIGS = (
     # takes as long as NVMe's time-out.
     Rig(
         "bridge",
-        (steps.drive_io("nvme", BEHIND_BRIDGE), steps.retype(BEHIND_BRIDGE), steps.MOVE_INTERRUPTS),
+        (steps.drive_io("nvme", BEHIND_BRIDGE), steps.MOVE_INTERRUPTS),
         append="iommu.strict=1 nvme_core.admin_timeout=5 nvme_core.io_timeout=5",
         devices=BRIDGE,
     ),
