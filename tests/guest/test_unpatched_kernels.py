@@ -9,7 +9,7 @@ import pytest
 from amdvi_lab.bench.mutants.load import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
 from amdvi_lab.findings.causes import by_cause
 from amdvi_lab.findings.text import format_all, format_finding
-from lab import lab
+from lab import error_line, lab
 from mixed_load import NEWEST
 
 READ = "dd if=/dev/nvme0n1 of=/dev/null bs=64K count=64 iflag=direct"
@@ -89,6 +89,23 @@ def test_interrupt_entry_under_an_alias(boot, suite):
     vm = boot(kernel=f"debian:{suite}", append=IMPATIENT, devices=BEHIND_A_BRIDGE)
     text = format_all(vm.take_findings())
     assert "INVALIDATE_INTERRUPT_TABLE for 01:00.0" in text, text
+
+
+@pytest.mark.long
+def test_debians_debug_package_gives_files_and_lines():
+    options = "--kernel=debian:bookworm", "--check", "--inject=drop:1+", "--append=iommu.strict=1"
+    advice = b"have no files and lines; add --symbols debian:debug"
+    assert advice in lab("run", *options, "true", timeout=900).stderr
+    said = lab("run", *options, "--symbols=debian:debug", "true", timeout=3600).stderr
+    assert advice not in said
+    assert re.search(rb"SUMMARY: .* drivers/iommu/\S+\.c:\d+", said), said.decode()
+    assert re.search(rb"nvme\w+ drivers/nvme/host/pci.c:\d+", said), said.decode()
+
+
+def test_debians_debug_package_is_only_for_its_kernels():
+    assert "needs --kernel debian:" in error_line(
+        lab("run", "--check", "--symbols=debian:debug"), 2
+    )
 
 
 @pytest.mark.long

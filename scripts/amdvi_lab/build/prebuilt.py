@@ -16,6 +16,8 @@ from amdvi_lab.text.messages import say
 
 PREFIX = "debian:"
 SUITES = ("bookworm", "bookworm-backports", "trixie", "trixie-backports", "forky", "sid")
+# For --symbols: the debug package of the Debian kernel that boots
+DEBUG_SYMBOLS = Path(f"{PREFIX}debug")
 DEB_MAGIC = b"!<arch>\ndebian-binary"
 # A kernel was one package, and is now several. Each ends in the kernel's release.
 KERNEL_PACKAGE = re.compile(r"linux-(?:image|binary|modules|base)(?:-unsigned|-extra)?-(\d[^_\s]*)")
@@ -107,6 +109,21 @@ def release_of(suite: str) -> str:
     return next(
         path for above in ("usr/lib", "lib") for path in root.glob(f"{above}/modules/*")
     ).name
+
+
+def debug_symbols_of(suite: str) -> Path:
+    """A folder with the vmlinux and the modules of that suite's kernel, with their DWARF."""
+    release = release_of(suite)
+
+    def choose(apt: debian.PrivateApt) -> list[str]:
+        if not apt.query("show", package := f"linux-image-{release}-dbg"):
+            raise LabError(
+                f"the Debian mirror has no {package}{apt.complaint}; if that kernel has been"
+                " superseded, delete its folder below downloads/ in the cache"
+            )
+        return [package]
+
+    return fetched(f"debug-{release}", [suite], choose)
 
 
 def _xen_packages(apt: debian.PrivateApt) -> list[str]:

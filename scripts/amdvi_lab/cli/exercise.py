@@ -11,9 +11,10 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from amdvi_lab import host
+from amdvi_lab.cli.findings import tell_findings
 from amdvi_lab.cli.parser import Commands
 from amdvi_lab.errors import FINDINGS_STATUS
-from amdvi_lab.text.messages import say, tell
+from amdvi_lab.text.messages import say
 from amdvi_lab.vm import Vm, VmConfig
 from amdvi_lab.vm.config import OPTIONS
 from amdvi_lab.vm.options import path
@@ -68,10 +69,7 @@ def _with_coverage(config: VmConfig, folder: Path) -> Iterator[VmConfig]:
 
 
 def _tell_result(outcomes: Sequence["Outcome"], result: "Result", config: VmConfig) -> None:
-    from amdvi_lab.findings.text import format_finding
-
-    for finding in (*result.warnings, *result.findings):
-        tell(f"\n{format_finding(finding, full=config.full_findings)}\n\n")
+    tell_findings(result, config)
     counts = Counter(
         "failed" if not outcome.is_ok else "skipped" if outcome.skip_reason else "passed"
         for outcome in outcomes

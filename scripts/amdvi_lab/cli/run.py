@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from amdvi_lab.cli.findings import tell_findings
 from amdvi_lab.cli.parser import Commands
 from amdvi_lab.cli.terminal import own_streams
 from amdvi_lab.errors import INCONCLUSIVE_STATUS, LabError, UsageError
@@ -54,10 +55,7 @@ def _tell_of_faults(trace: Path) -> None:
 
 
 def _tell_checked_result(result: "RunResult", config: VmConfig) -> None:
-    from amdvi_lab.findings.text import format_finding
-
-    for finding in (*result.warnings, *result.findings):
-        tell(f"\n{format_finding(finding, full=config.full_findings)}\n\n")
+    tell_findings(result, config)
     has_room = result.faults and not result.is_inconclusive
     advice = [_advice_on_faults(config.trace)] if has_room else []
     say("; ".join([f"checker: {result}", *advice]))

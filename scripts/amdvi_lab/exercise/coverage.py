@@ -65,7 +65,7 @@ def lines_of(vmlinux: Path | None) -> Lines:
     if not lines:
         raise UsageError(
             f"--coverage needs debug information for {FOLDER}: build the kernel with"
-            " CONFIG_DEBUG_INFO, or give its vmlinux to --symbols"
+            " CONFIG_DEBUG_INFO, or add --symbols with its vmlinux or debian:debug"
         )
     return lines
 

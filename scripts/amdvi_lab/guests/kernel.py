@@ -109,4 +109,9 @@ class Kernel:
         # Modules are built beside their vmlinux. A distribution's have no debug information.
         own = [vmlinux.parent] if vmlinux and vmlinux != self.image.resolve() else []
         own += [self.modules] if self.modules else []
+        if suite := self.name and prebuilt.suite_in(self.name):
+            given = [
+                prebuilt.debug_symbols_of(suite) if path == prebuilt.DEBUG_SYMBOLS else path
+                for path in given
+            ]
         return learn(self.image, vmlinux, given, [*folders, *own], self.build_tree())

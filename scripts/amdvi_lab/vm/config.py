@@ -93,7 +93,9 @@ class VmConfig:
         "--allow-unchecked", "accept what could not be checked, and not exit 122"
     )
     full_findings: Switch = Switch("--full-findings", "print each finding whole, not in 25 lines")
-    symbols: Files = Files("--symbols", "debug information: a vmlinux, module or folder", "PATH")
+    symbols: Files = Files(
+        "--symbols", "debug information: a vmlinux, module or folder; or debian:debug", "PATH"
+    )
     inject: Value[str | None] = Value(
         "--inject", "drop, narrow, delay or strip-pde the Nth invalidation", "HOW:N", default=None
     )

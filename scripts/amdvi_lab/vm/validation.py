@@ -123,7 +123,10 @@ def _check_files(inputs: Inputs) -> None:
     if config.root and not os.access(config.root, os.R_OK | os.X_OK):
         raise UsageError(f"--root: cannot read {config.root}")
     for symbols in config.symbols:
-        check_symbols(symbols)
+        if symbols != prebuilt.DEBUG_SYMBOLS:
+            check_symbols(symbols)
+        elif not (config.kernel and prebuilt.suite_in(config.kernel)):
+            raise UsageError(f"--symbols {symbols} needs --kernel debian:SUITE")
     for file in config.initrd:
         if not file.is_file():
             raise UsageError(f"--initrd: {file} is not a file")
