@@ -13,11 +13,20 @@
 /* How much stack a hooked function may use before it calls another */
 #define MAX_FRAME   2048
 
-/* Whether @call only does a part of another, whose arguments are what counts */
-static bool is_inner(AviMappings *mappings, const AviCoreCall *call)
+/*
+ * Whether @call only does a part of another, whose arguments are what counts.
+ * An interrupt may run on the stack of a map or an unmap, and make calls of its
+ * own. Those are for other IOVAs.
+ */
+static bool is_inner(AviMappings *mappings, const AviCoreCall *call,
+                     const AviView *view)
 {
+    bool has_iova = avi_maps(call->action) || avi_unmaps(call->action);
+    uint64_t iova = view->registers.arguments[AVI_CORE_IOVA];
+
     AVI_FOREACH_ITEM(AviCoreCall, outer, mappings->calls) {
         if (outer->domain == call->domain &&
+            (!has_iova || iova - outer->first < outer->size) &&
             outer->sp - call->sp < MAX_FRAME &&
             (outer->sp != call->sp || outer->function != call->function) &&
             !avi_has_returned(mappings->guest, outer->slot)) {
@@ -133,7 +142,7 @@ static void enter(AviMappings *mappings, AviCoreAction action, AviView *view)
         avi_peek(view, registers->sp, 8, &call.slot.value) &&
         avi_restore_return(view, registers->sp, &call.slot.value);
 
-    if (is_inner(mappings, &call)) {
+    if (is_inner(mappings, &call, view)) {
         return;
     }
     if (!knows_caller) {

@@ -161,6 +161,9 @@ static inline bool avi_has_own_tables(const AviDomain *domain)
     return !domain->type || (domain->type & AVI_DOMAIN_PAGING);
 }
 
+/* The position of the IOVA among the arguments of a map or an unmap */
+#define AVI_CORE_IOVA   1
+
 static inline bool avi_maps(AviCoreAction action)
 {
     return action == AVI_CORE_MAP || action == AVI_CORE_MAP_LIST ||

@@ -6,8 +6,8 @@
 
 #include "mappings.h"
 
-/* The positions of the arguments. The first is the domain. */
-enum { IOVA = 1, MAP_PADDR, MAP_SIZE, MAP_PROT };
+/* The positions of the arguments that follow the domain and the IOVA */
+enum { MAP_PADDR = 2, MAP_SIZE, MAP_PROT };
 enum { LIST_SG = 2, LIST_NENTS, LIST_PROT };
 enum { MOUNT_TABLE = 2, MOUNT_PROT };
 enum { UNMAP_SIZE = 2 };
@@ -102,7 +102,7 @@ bool avi_map_begins(AviMappings *mappings, AviCoreCall *call, AviView *view)
     if (!domain) {
         return false;
     }
-    call->first = arguments[IOVA];
+    call->first = arguments[AVI_CORE_IOVA];
     call->stored = domain->stored;
     if (call->action == AVI_CORE_MAP) {
         add_piece(mappings, domain, call, view, arguments[MAP_PADDR],
@@ -153,7 +153,7 @@ void avi_map_ends(AviMappings *mappings, const AviCoreCall *call, AviView *view)
 bool avi_unmap_begins(AviMappings *mappings, AviCoreCall *call, AviView *view)
 {
     AviDomain *domain = avi_find_domain(mappings, call->domain);
-    uint64_t first = view->registers.arguments[IOVA], last, root;
+    uint64_t first = view->registers.arguments[AVI_CORE_IOVA], last, root;
     bool is_unmount = call->action == AVI_CORE_UNMOUNT;
 
     call->first = first;

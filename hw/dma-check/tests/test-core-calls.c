@@ -259,6 +259,26 @@ static void inner_call(Machine *machine, bool right)
     leave(machine, 0);
 }
 
+/* A softirq and an interrupt share a stack, and both may use one domain. */
+static void unmap_interrupts_a_map(Machine *machine, bool right)
+{
+    map(machine, 1);
+    ENTER(machine, AVI_CORE_MAP, DOMAIN, IOVA + PAGE(1), BUFFER, PAGE(1),
+          AVI_READ);
+    unmap(machine, 1, right, 1);
+    machine_store(machine, ENTRY_OF(IOVA + PAGE(1)), BUFFER | READ_ONLY);
+    leave(machine, 0);
+}
+
+static void map_interrupts_an_unmap(Machine *machine, bool right)
+{
+    ENTER(machine, AVI_CORE_UNMAP, DOMAIN, IOVA + PAGE(1), PAGE(1));
+    begin_map(machine, 1, right ? AVI_READ_WRITE : AVI_READ);
+    set_entries(machine, 1, HOST_BITS);
+    leave(machine, 0);
+    leave(machine, 0);
+}
+
 /* Two entries that follow on, one for a peer, and one that lies apart */
 static void list(Machine *machine, bool right)
 {
@@ -576,6 +596,8 @@ static const Case cases[] = {
     CASE(failed_map, "failed map left a page mapped"),
     CASE(map_over_another, "mapped to the wrong address"),
     CASE(inner_call, "mapped with the wrong rights"),
+    CASE(unmap_interrupts_a_map, "unmap left a page mapped"),
+    CASE(map_interrupts_an_unmap, "mapped with the wrong rights"),
     CASE(list, "mapped to the wrong address"),
     CASE(unmap_leaves_page, "unmap left a page mapped"),
     CASE(unmap_stops_early, "unmap left a page mapped"),
