@@ -14,11 +14,19 @@ HEADERS = "drivers/gpu/drm/amd/include/asic_reg/nbio"
 ALL = 2**64 - 1
 # Those that hold whatever software writes, by AMD's name
 PLAIN = {
-    **{"DEVTBL_BASE": 0x0, "CMD_BASE": 0x8, "EVENT_BASE": 0x10, "PPR_BASE": 0x38},
-    **{"EXCL_BASE": 0x20, "EXCL_LIM": 0x28, "GA_LOG_BASE": 0xE0},
-    **{"CMD_BUF_HDPTR": 0x2000, "CMD_BUF_TAILPTR": 0x2008},
-    **{"EVENT_BUF_HDPTR": 0x2010, "EVENT_BUF_TAILPTR": 0x2018},
-    **{"PPR_BUF_HDPTR": 0x2030, "PPR_BUF_TAILPTR": 0x2038},
+    "DEVTBL_BASE": 0x0,
+    "CMD_BASE": 0x8,
+    "EVENT_BASE": 0x10,
+    "PPR_BASE": 0x38,
+    "EXCL_BASE": 0x20,
+    "EXCL_LIM": 0x28,
+    "GA_LOG_BASE": 0xE0,
+    "CMD_BUF_HDPTR": 0x2000,
+    "CMD_BUF_TAILPTR": 0x2008,
+    "EVENT_BUF_HDPTR": 0x2010,
+    "EVENT_BUF_TAILPTR": 0x2018,
+    "PPR_BUF_HDPTR": 0x2030,
+    "PPR_BUF_TAILPTR": 0x2038,
 }
 # Controls of features that the model lacks, or that AMD does not explain
 NOT_MODELLED = re.compile(r"(?i)TLPT|SMIF|PPRQ|EVENTQ|DTE_SEG|auto_resp|MARC|DVM|prefetch")

@@ -15,8 +15,8 @@
  * - An AviCoreCall is a call that has not yet returned.
  *
  * Invariants:
- * - Each page that the tables map must agree with some range. Each range must be
- *   mapped, unless it is optional, which means that it may be there or not.
+ * - Each page that the tables map must agree with some range. Each range must
+ *   be mapped, unless it is optional, which means that it may be there or not.
  * - When a guest's call begins, we mark the ranges that it may change optional.
  *   So the calls that are under way on other CPUs need no special care.
  * - Ranges overlap only if the older ones are optional.
