@@ -52,6 +52,12 @@ def cases(*names, orders=range(4)):
     ]
 
 
+def _combined(machine, other):
+    """The options of both, with the kernel arguments of both."""
+    appends = [each["append"] for each in (machine, other) if "append" in each]
+    return machine | other | ({"append": " ".join(appends)} if appends else {})
+
+
 def in_setups(setups, *, alternate=False, **machine):
     """Gives a test `options` for each set-up and interface, and a `vm` to match.
 
@@ -63,7 +69,7 @@ def in_setups(setups, *, alternate=False, **machine):
             pytest.param(
                 f"{setup.options} {option}",
                 id=f"{name}-{interface}",
-                marks=pytest.mark.vm(**{"devices": probes(2)} | machine | setup.machine),
+                marks=pytest.mark.vm(**_combined({"devices": probes(2)} | machine, setup.machine)),
             )
             for s, (name, setup) in enumerate(setups.items())
             for i, (interface, option) in enumerate(INTERFACES.items())

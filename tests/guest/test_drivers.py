@@ -9,7 +9,7 @@ import pytest
 
 from amdvi_lab.hardware import experiments
 from amdvi_lab.trace import Stage, Step
-from selftests import REFUSED_DMA, assert_no_morsel_is_left, cases, run_case
+from selftests import ON_HOST_TABLES, REFUSED_DMA, assert_no_morsel_is_left, cases, run_case
 
 MIB = 1 << 20
 DRIVE, SECOND_DRIVE, SOCKET = "0000:00:03.0", "0000:00:09.0", "/tmp/nvme"
@@ -139,7 +139,7 @@ def test_time_out_stops_the_dma_before_the_buffer_is_unmapped(boot):
 
 
 def test_pipeline_hands_every_byte_from_one_device_to_the_other(boot):
-    vm = write_pattern(boot(vfio_user_accel=True, trace_translations=True))
+    vm = write_pattern(boot(vfio_user_accel=True, trace_translations=True, **ON_HOST_TABLES))
     part = PATTERN[1024 : 1024 + 3 * MIB + 512]
     where = DRIVE, "1024", str(len(part))
     assert vm.run("morsel-pipeline", "--take", "--copy", *where).stdout == part
