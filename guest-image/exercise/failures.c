@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* Maps and attaches that fail half way, and must leave nothing behind. */
+/* Calls that fail half way, and must leave nothing behind. */
 #include <fcntl.h>
 
 #include "exercise.h"
@@ -107,4 +107,40 @@ STEP(failed_allocations_in_an_attach)
 		expect_mapped(&probe, IOVA, memory, PAGE);
 		attach(&probe, morsel_domain_ioas(domain));
 	}
+}
+
+static void fail_allocations_in_a_new_domain(uint32_t flags, const char *feature)
+{
+	char *memory = new_memory(PAGE, false);
+	int fail_nth = open_fail_nth();
+	bool has_failed = true;
+	uint32_t ioas;
+
+	open_domain();
+	map(IOVA, memory, PAGE, READ_WRITE);
+	ioas = morsel_domain_ioas(domain);
+	destroy(new_hwpt(ioas, flags, feature));
+	for (int number = 1; has_failed && number < MAX_ALLOCATIONS; number++) {
+		struct fd_hwpt_alloc request = {
+			sizeof(request), flags, morsel_device_id(probe.device), ioas
+		};
+		int result;
+
+		fail_allocation(fail_nth, number);
+		result = ioctl(morsel_domain_fd(domain), FD_HWPT_ALLOC, &request);
+		has_failed = stop_failing(fail_nth);
+		if (result)
+			continue;
+		attach(&probe, request.out_hwpt);
+		expect_mapped(&probe, IOVA, memory, PAGE);
+		attach(&probe, ioas);
+		destroy(request.out_hwpt);
+	}
+	close_domain();
+}
+
+STEP(failed_allocations_in_a_new_domain)
+{
+	fail_allocations_in_a_new_domain(0, "domains that user space allocates");
+	fail_allocations_in_a_new_domain(FD_HWPT_PASID, "guest tables");
 }

@@ -51,6 +51,7 @@ DEVICES = "two_devices", "domain_is_reused", "function_reset"
 HWPTS = (
     *("replace", "replace_with_guest_tables", "block", "two_domains_of_one_ioas"),
     *("dirty_tracking", "hardware_information", "failed_allocations_in_an_attach"),
+    "failed_allocations_in_a_new_domain",
 )
 NESTED = (
     *("nested_parent_unmaps", "nested_parent_grows"),
