@@ -34,12 +34,15 @@ static bool has_signature_at(AviView *view, uint64_t address)
 {
     AviGuest *guest = view->guest;
     const uint64_t *wanted = guest->description->signature.words;
-    uint64_t aligned = (address + 8) & ~7, word;
+    const AviIommu *iommu = guest->iommu;
+    uint64_t words[3];
 
     if (guest->signature.address == address &&
         guest->signature.cr3 == view->registers.cr3 &&
-        avi_peek_physical(guest->iommu, guest->signature.physical, 8, &word) &&
-        word == guest->signature.word) {
+        address % AVI_PAGE_SIZE <= AVI_PAGE_SIZE - sizeof(words) &&
+        iommu->host->read(iommu->opaque, guest->signature.physical & ~7, words,
+                          G_N_ELEMENTS(words)) &&
+        !memcmp((char *)words + address % 8, wanted, 2 * sizeof(*wanted))) {
         return true;
     }
     if (!holds(view, address, wanted[0]) ||
@@ -48,8 +51,7 @@ static bool has_signature_at(AviView *view, uint64_t address)
     }
     guest->signature.address = address;
     guest->signature.cr3 = view->registers.cr3;
-    return avi_to_physical(view, aligned, &guest->signature.physical) &&
-           avi_peek(view, aligned, 8, &guest->signature.word);
+    return avi_to_physical(view, address, &guest->signature.physical);
 }
 
 bool avi_kernel_is_at(AviView *view, uint64_t kaslr_offset)

@@ -48,8 +48,8 @@ typedef struct AviGuest {
         uint64_t kaslr_offset;
         uint64_t vmemmap;           /* 0 if unknown */
     } kernel;
-    /* Where its signature was last found, and one aligned word of that */
-    struct { uint64_t address, cr3, physical, word; } signature;
+    /* Where its signature was last found */
+    struct { uint64_t address, cr3, physical; } signature;
     GHashTable *codes;              /* from an address to its AviCode */
 
     /* stacks.c: each from a stack's number */
