@@ -6,9 +6,11 @@
 
 #include "qemu/osdep.h"
 #include "qemu/log.h"
+#include "qemu/main-loop.h"
 #include "qemu/processor.h"
 #include "qemu/timer.h"
 #include "qapi/error.h"
+#include "accel/tcg/cpu-loop.h"
 #include "system/address-spaces.h"
 #include "system/kvm.h"
 #include "system/system.h"
@@ -19,6 +21,10 @@
 
 /* Between commands that may each have to update a shadow */
 #define SHADOW_PAUSE_NS     (100 * SCALE_US)
+
+/* How late the command timer may be before the vCPUs wait for it */
+#define MAX_TIMER_LAG_NS    (10 * SCALE_MS)
+#define VCPU_PAUSE_US       1000
 
 /* Before a thread sleeps for the lock; they take some 100 microseconds. */
 #define LOCK_TRIES          2048
@@ -90,6 +96,23 @@ static void command_timer_expired(void *opaque)
         avi_run_command(s->core);
     }
     avi_advance_commands(s);
+}
+
+/*
+ * The host may run a vCPU, but not the main loop that has the command timer.
+ * Linux gives up on its completion wait after so many polls, so we slow those.
+ */
+static void at_vcpu_exit(Notifier *notifier, void *cpu)
+{
+    AviDevice *s = container_of(notifier, AviDevice, at_vcpu_exit);
+
+    if (timer_pending(s->command_timer) &&
+        timer_expired(s->command_timer, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) -
+                                        MAX_TIMER_LAG_NS)) {
+        bql_unlock();
+        g_usleep(VCPU_PAUSE_US);
+        bql_lock();
+    }
 }
 
 static uint64_t mmio_read(void *opaque, hwaddr offset, unsigned size)
@@ -242,6 +265,8 @@ static void realize(DeviceState *dev, Error **errp)
     s->tick_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, tick, s);
     s->at_exit.notify = at_exit;
     qemu_add_exit_notifier(&s->at_exit);
+    s->at_vcpu_exit.notify = at_vcpu_exit;
+    mttcg_add_exit_notifier(&s->at_vcpu_exit);
     avi_inject(s->core, s->first_injection);
 
     memory_region_init_io(&s->mmio, OBJECT(s), &mmio_ops, s,

@@ -204,7 +204,7 @@ struct AviDevice {
     QEMUTimer *command_timer;
     int64_t command_due;    /* what that was set to; 0 after a restore */
     QEMUTimer *tick_timer;
-    Notifier at_exit;
+    Notifier at_exit, at_vcpu_exit;
 
     AviRamWindow ram[2];    /* below 4 GiB, and above */
     MemoryListener ram_listener;

@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""QEMU's threads may run in any order. A kernel that is right must not notice."""
+
+import ctypes
+import os
+import threading
+import time
+
+from programs import compile_for_guest
+from selftests import REFUSED_DMA
+
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
+WAIT_FOR_ANY_THREAD = 0x40000000  # __WALL
+ptrace = ctypes.CDLL(None).ptrace
+
+
+def test_patched_code_takes_effect_while_another_cpu_runs_it(boot, tmp_path):
+    compile_for_guest("patched_code.c", tmp_path)
+    vm = boot(cpus=2, share=tmp_path)
+    assert vm.run("/share/patched_code", "300000").text == "0\n"
+
+
+def stop_thread(thread_id, seconds):
+    """Unlike a signal, this leaves the other threads of its process running."""
+    assert ptrace(PTRACE_SEIZE, thread_id, None, None) == 0
+    ptrace(PTRACE_INTERRUPT, thread_id, None, None)
+    os.waitpid(thread_id, WAIT_FOR_ANY_THREAD)
+    time.sleep(seconds)
+    ptrace(PTRACE_DETACH, thread_id, None, None)
+
+
+@REFUSED_DMA
+def test_completion_wait_does_not_time_out_while_the_main_loop_stalls(boot):
+    vm = boot(properties=["command-delay-ns=2000000"])
+
+    def stall():
+        for _ in range(3):
+            time.sleep(0.2)
+            stop_thread(vm.qemu_pid, 1.5)
+
+    staller = threading.Thread(target=stall)
+    staller.start()
+    while staller.is_alive():
+        vm.run("iommu-exercise", "domain_is_reused")
+    assert "timed out" not in vm.shell("dmesg")
