@@ -6,6 +6,17 @@
 
 #define SIZE	(4 * PAGE)
 
+void expect_both_follow(const struct probe *second, char *memory, size_t size)
+{
+	map(IOVA + size, memory + size, size, READ_WRITE);
+	expect_mapped(&probe, IOVA, memory, 2 * size);
+	expect_mapped(second, IOVA, memory, 2 * size);
+
+	unmap(IOVA, size);
+	expect_unmapped(&probe, IOVA, size);
+	expect_unmapped(second, IOVA, size);
+}
+
 STEP(two_devices)
 {
 	char *memory = new_memory(2 * SIZE, false);
@@ -14,13 +25,7 @@ STEP(two_devices)
 	open_domain();
 	map(IOVA, memory, SIZE, READ_WRITE);
 	open_probe(&second, 1);
-	map(IOVA + SIZE, memory + SIZE, SIZE, READ_WRITE);
-	expect_mapped(&probe, IOVA, memory, 2 * SIZE);
-	expect_mapped(&second, IOVA, memory, 2 * SIZE);
-
-	unmap(IOVA, SIZE);
-	expect_unmapped(&probe, IOVA, SIZE);
-	expect_unmapped(&second, IOVA, SIZE);
+	expect_both_follow(&second, memory, SIZE);
 
 	morsel_device_close(probe.device);
 	expect_mapped(&second, IOVA + SIZE, memory + SIZE, SIZE);

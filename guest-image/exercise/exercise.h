@@ -77,6 +77,12 @@ void expect_no_read(const struct probe *device, uint64_t iova);
 void expect_mapped(const struct probe *device, uint64_t iova, char *memory, size_t size);
 void expect_unmapped(const struct probe *device, uint64_t iova, size_t size);
 
+/*
+ * devices.c. With the first @size bytes of @memory mapped at IOVA, it maps the next
+ * @size bytes behind them, and then unmaps the first. Both devices must see that.
+ */
+void expect_both_follow(const struct probe *second, char *memory, size_t size);
+
 /* hwpt.c. new_hwpt() skips the step if the driver does not support @flags. */
 uint32_t new_hwpt(uint32_t ioas, uint32_t flags, const char *feature);
 void attach(const struct probe *device, uint32_t hwpt);

@@ -35,33 +35,38 @@ static void write_setting(const char *path, const char *value)
 	close(fd);
 }
 
-/* Returns the file in which a thread chooses which of its allocations fails. */
-static int open_fail_nth(void)
+/* Each round of a loop makes the next allocation of one call fail. */
+struct rounds {
+	int fail_nth;	/* the file in which this thread chooses the allocation */
+	int number;
+	bool is_last;	/* the call made fewer allocations than that */
+};
+
+static struct rounds start_rounds(void)
 {
 	write_setting("/sys/kernel/debug/failslab/ignore-gfp-wait", "N");
 	write_setting("/sys/kernel/debug/failslab/verbose", "0");
 	write_setting("/sys/kernel/debug/fail_page_alloc/ignore-gfp-wait", "N");
 	write_setting("/sys/kernel/debug/fail_page_alloc/min-order", "0");
 	write_setting("/sys/kernel/debug/fail_page_alloc/verbose", "0");
-	return TRY(open("/proc/thread-self/fail-nth", O_RDWR | O_CLOEXEC));
+	return (struct rounds) { TRY(open("/proc/thread-self/fail-nth", O_RDWR | O_CLOEXEC)) };
 }
 
-static void fail_allocation(int fail_nth, int number)
+static void start_failing(struct rounds *rounds)
 {
-	TRY(dprintf(fail_nth, "%d", number));
+	if (++rounds->number == MAX_ALLOCATIONS)
+		fail("one call has made %d allocations", MAX_ALLOCATIONS);
+	TRY(dprintf(rounds->fail_nth, "%d", rounds->number));
 }
 
-/* Returns whether the chosen allocation was reached. */
-static bool stop_failing(int fail_nth)
+static void stop_failing(struct rounds *rounds)
 {
 	char left[16] = "";
 
 	/* The read itself may be what fails. */
-	if (pread(fail_nth, left, sizeof(left) - 1, 0) < 0)
-		return false;
-	while (write(fail_nth, "0", 1) < 0)
+	rounds->is_last = pread(rounds->fail_nth, left, sizeof(left) - 1, 0) < 0 || atoi(left);
+	while (write(rounds->fail_nth, "0", 1) < 0)
 		;
-	return !atoi(left);
 }
 
 /* The map needs two new tables at the last level, and the top has to grow. */
@@ -69,16 +74,15 @@ STEP(failed_allocations_in_a_map)
 {
 	const uint64_t iova = (1UL << 40) + (1UL << 36) + HUGE_PAGE - 2 * PAGE;
 	char *memory = new_memory(4 * PAGE, false);
-	int fail_nth = open_fail_nth();
-	bool has_failed = true;
+	struct rounds rounds = start_rounds();
 
-	for (int number = 1; has_failed && number < MAX_ALLOCATIONS; number++) {
+	while (!rounds.is_last) {
 		int error;
 
 		open_domain();
-		fail_allocation(fail_nth, number);
+		start_failing(&rounds);
 		error = try_map(iova, memory, 4 * PAGE, READ_WRITE);
-		has_failed = stop_failing(fail_nth);
+		stop_failing(&rounds);
 		if (error)
 			expect_unmapped(&probe, iova, 4 * PAGE);
 		else
@@ -91,19 +95,18 @@ STEP(failed_allocations_in_a_map)
 STEP(failed_allocations_in_an_attach)
 {
 	char *memory = new_memory(PAGE, false);
-	int fail_nth = open_fail_nth();
-	bool has_failed = true;
+	struct rounds rounds = start_rounds();
 	uint32_t hwpt;
 
 	open_domain();
 	map(IOVA, memory, PAGE, READ_WRITE);
 	hwpt = new_hwpt(morsel_domain_ioas(domain), FD_HWPT_PASID, "guest tables");
-	for (int number = 1; has_failed && number < MAX_ALLOCATIONS; number++) {
+	while (!rounds.is_last) {
 		struct fd_device_attach request = { sizeof(request), 0, hwpt };
 
-		fail_allocation(fail_nth, number);
+		start_failing(&rounds);
 		ioctl(morsel_device_fd(probe.device), FD_DEVICE_ATTACH, &request);
-		has_failed = stop_failing(fail_nth);
+		stop_failing(&rounds);
 		expect_mapped(&probe, IOVA, memory, PAGE);
 		attach(&probe, morsel_domain_ioas(domain));
 	}
@@ -112,23 +115,22 @@ STEP(failed_allocations_in_an_attach)
 static void fail_allocations_in_a_new_domain(uint32_t flags, const char *feature)
 {
 	char *memory = new_memory(PAGE, false);
-	int fail_nth = open_fail_nth();
-	bool has_failed = true;
+	struct rounds rounds = start_rounds();
 	uint32_t ioas;
 
 	open_domain();
 	map(IOVA, memory, PAGE, READ_WRITE);
 	ioas = morsel_domain_ioas(domain);
 	destroy(new_hwpt(ioas, flags, feature));
-	for (int number = 1; has_failed && number < MAX_ALLOCATIONS; number++) {
+	while (!rounds.is_last) {
 		struct fd_hwpt_alloc request = {
 			sizeof(request), flags, morsel_device_id(probe.device), ioas
 		};
 		int result;
 
-		fail_allocation(fail_nth, number);
+		start_failing(&rounds);
 		result = ioctl(morsel_domain_fd(domain), FD_HWPT_ALLOC, &request);
-		has_failed = stop_failing(fail_nth);
+		stop_failing(&rounds);
 		if (result)
 			continue;
 		attach(&probe, request.out_hwpt);

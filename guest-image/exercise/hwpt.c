@@ -122,12 +122,7 @@ STEP(two_domains_of_one_ioas)
 	open_probe(&second, 1);
 	map(IOVA, memory, SIZE, READ_WRITE);
 	attach(&second, new_hwpt(morsel_domain_ioas(domain), 0, "domains that user space allocates"));
-	map(IOVA + SIZE, memory + SIZE, SIZE, READ_WRITE);
-	expect_mapped(&probe, IOVA, memory, 2 * SIZE);
-	expect_mapped(&second, IOVA, memory, 2 * SIZE);
-	unmap(IOVA, SIZE);
-	expect_unmapped(&probe, IOVA, SIZE);
-	expect_unmapped(&second, IOVA, SIZE);
+	expect_both_follow(&second, memory, SIZE);
 	detach(&probe);
 	expect_mapped(&second, IOVA + SIZE, memory + SIZE, SIZE);
 }
