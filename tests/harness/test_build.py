@@ -13,7 +13,7 @@ import pytest
 import toy
 from amdvi_lab import host, paths
 from amdvi_lab.build import kernel, parts, series
-from amdvi_lab.build.recipe import Recipe
+from amdvi_lab.build.recipe import RESULTS_KEPT, Recipe, derived
 from amdvi_lab.build.tree import Tree
 from amdvi_lab.errors import LabError, UsageError
 from amdvi_lab.paths import CHECKOUT
@@ -209,6 +209,12 @@ def test_two_at_once_build_once_and_old_results_stay(copying, tmp_path):
     (tmp_path / "input").write_text("sleep 0.3; touch one")
     assert copying.ensure() == first
     assert (tmp_path / "runs").read_text() == "\n\n"
+
+
+def test_new_result_with_an_old_date_is_not_pruned(cache):
+    for number in range(RESULTS_KEPT):
+        derived("packages", bytes(number), lambda _: None)
+    assert derived("packages", b"old", lambda output: os.utime(output, (0, 0))).is_dir()
 
 
 def test_edit_during_a_build_is_built_too(copying, tmp_path, cache):

@@ -98,11 +98,13 @@ class Recipe:
             if self.result() != result:
                 raise _InputsChanged
         say(f"{self.name}: built in {time.monotonic() - started:.0f} s")
-        _prune(result.parent)
+        _prune_beside(result)
 
 
-def _prune(kind: Path) -> None:
-    by_use = sorted(owned.results_in(kind), key=lambda path: path.stat().st_mtime)
+def _prune_beside(new: Path) -> None:
+    # Unpacking an archive gives a folder the archive's date.
+    new.touch()
+    by_use = sorted(owned.results_in(new.parent), key=lambda path: path.stat().st_mtime)
     for old in by_use[:-RESULTS_KEPT]:
         if time.time() - old.stat().st_mtime > UNUSED_SECONDS:
             delete(old)
@@ -116,7 +118,7 @@ def derived(kind: str, inputs: bytes, make: Callable[[Path], object]) -> Path:
             if not result.is_dir():
                 with new_directory(result) as output:
                     make(output)
-                _prune(result.parent)
+                _prune_beside(result)
     result.touch()
     return result
 
