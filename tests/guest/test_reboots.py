@@ -7,6 +7,7 @@ from amdvi_lab.errors import LostVm
 from amdvi_lab.paths import CHECKOUT
 from amdvi_lab.vm import Vm, sleep
 from lab import lab
+from programs import compile_for_guest
 
 READ = "dd if=/dev/nvme0n1 bs=64K count=16 iflag=direct 2>&- | wc -c"
 CRASH = "echo c >/proc/sysrq-trigger"
@@ -69,3 +70,24 @@ def test_sleep_that_is_not_allowed_does_not_hang(boot, monkeypatch, state):
     vm.run("sleep", "2")
     with pytest.raises(LostVm, match=r"went to sleep .*; --reboots allows that"):
         vm.shell(f"echo {state} >/sys/power/state", timeout=60)
+
+
+# edu writes to the target 100 ms after it is told to.
+DMA_DURING_A_CRASH = f"""
+kexec-self --on-crash
+cd /sys/bus/pci/devices/0000:00:04.0
+printf '\\6' | dd of=config bs=1 seek=4 conv=notrunc status=none
+/share/write_registers resource0 0x80=0x40000 0x88=$target 0x90=64 0x98=3
+{CRASH}
+"""
+
+
+@pytest.mark.parametrize(("target", "status"), [("0xf000000", 123), ("0x5000000", 0)])
+def test_dma_may_go_on_after_a_crash_but_not_into_the_new_kernel(tmp_path, target, status):
+    """With --icount, the DMA comes early in the next kernel's boot."""
+    compile_for_guest("write_registers.c", tmp_path)
+    options = "--reboots", "--check", "--icount", f"--share={tmp_path}"
+    options += ("--append=crashkernel=256M@128M iommu=pt",)
+    result = lab("run", *options, "sh", "-ec", f"target={target}{DMA_DURING_A_CRASH}", timeout=900)
+    said = result.stderr.decode()
+    assert (result.returncode, "SUMMARY: kexec-dma" in said) == (status, bool(status)), said

@@ -3,6 +3,7 @@
 
 import base64
 import json
+import re
 import struct
 import zlib
 from pathlib import Path
@@ -27,7 +28,7 @@ STACKS = {
         *ABOVE,
     ],
     2: [
-        *((f"queue{n}", DRIVER) for n in range(8)),
+        *((f"iommu_queue_command{n}", DRIVER) for n in range(8)),
         ("amd_iommu_iotlb_sync", DRIVER),
         ("iommu_iotlb_sync", "include/linux/iommu.h"),
         ("my_sync", "drivers/mine.c"),
@@ -129,7 +130,10 @@ def test_whole_finding_has_every_frame(write):
     assert set(frames(lines)) == {function for stack in STACKS.values() for function, _ in stack}
     assert "  present:   not present" in lines
     page = lab("trace", "report", path).stdout.decode()
-    assert all(text in page for text in ("queue0", PENDING["store"], PENDING["owed"], "SUMMARY"))
+    assert all(
+        text in page
+        for text in ("iommu_queue_command0", PENDING["store"], PENDING["owed"], "SUMMARY")
+    )
 
 
 def test_rule_with_much_to_say_is_cut_too(write):
@@ -141,7 +145,7 @@ def test_rule_with_much_to_say_is_cut_too(write):
 @pytest.mark.parametrize(
     ("more", "guilty"),
     [
-        ({}, f"amd_iommu_unmap_pages {DRIVER}:7, for my_unmap"),
+        ({}, f"amd_iommu_unmap_pages {DRIVER}:7 or clear_pte {DRIVER}:7, for my_unmap"),
         (command(2000), f"amd_iommu_iotlb_sync {DRIVER}:7, for my_sync"),
         (command(500), "amd_iommu_unmap_pages "),
         (command(2000) | {"edit": moment(3)}, "amd_iommu_iotlb_sync "),
@@ -154,6 +158,78 @@ def test_summary_names_the_guilty_function(write, more, guilty):
     ]
     assert finding["summary"].startswith(f"stale-entry in {guilty}")
     assert (finding["store"], finding["cause"]) == (PENDING["store"], "0x8000000000000000")
+
+
+def call(function, caller, depth, has_queued=False, **arguments):
+    """Each argument is given as whether it is right."""
+    values = {"first": 0x4000, "last": 0x4FFF, "id": 7}
+    place = {"function": address_of(function), "caller": address_of(caller), "sp": 4096 - depth}
+    given = {name: values | {"is_right": is_right} for name, is_right in arguments.items()}
+    return place | {"has_queued": has_queued} | given
+
+
+SYNC = call("amd_iommu_iotlb_sync", "iommu_unmap", 1, gather=True)
+PAGES = call("flush_pages", "amd_iommu_iotlb_sync", 2, range=True)
+DEVICE = call("flush_device", "flush_pages", 3, range=True)
+# It returns to another address than DEVICE does, or it would be a tail call.
+WAIT = call("iommu_completion_wait", "flush_pages again", 3, has_queued=True)
+NO_WAIT = {"rule": "missing-wait"}
+PATHS = {
+    "wrong-range": (
+        [SYNC, PAGES | {"range": {"first": 0, "last": 0xFFF, "is_right": 0}}],
+        {},
+        "amd_iommu_iotlb_sync",
+        "flush_pages was given 0x0-0xfff",
+    ),
+    "wrong-id-by-a-tail-call": (
+        [SYNC, PAGES, call("flush_device", "amd_iommu_iotlb_sync", 2, pasid=False)],
+        {},
+        "flush_pages",
+        "flush_device was given PASID 7",
+    ),
+    "wrong-gather": (
+        [call("amd_iommu_iotlb_sync", "iommu_unmap", 1, gather=False)],
+        {},
+        "amd_iommu_unmap_pages or iommu_unmap",
+        "amd_iommu_iotlb_sync was given 0x4000-0x4fff",
+    ),
+    "other-piece-of-the-range": (
+        [SYNC, call("flush_pages", "amd_iommu_iotlb_sync", 2, range=False), PAGES],
+        {},
+        "flush_pages",
+        "flush_pages sent no command",
+    ),
+    "dead-end": ([SYNC, PAGES, DEVICE, WAIT], {}, "flush_device", "flush_device sent no command"),
+    "only-another-kind": (
+        [SYNC, PAGES, DEVICE, call("iommu_queue_command", "flush_device", 4, True), WAIT],
+        {},
+        "flush_pages",
+        "flush_pages had the right arguments, but sent no such command",
+    ),
+    "no-wait": ([SYNC, PAGES, DEVICE | {"has_queued": 1}], NO_WAIT, "flush_pages", "sent no wait"),
+    "no-poll": (
+        [SYNC, PAGES, DEVICE | {"has_queued": 1}, WAIT],
+        NO_WAIT,
+        "iommu_completion_wait",
+        "iommu_completion_wait did not finish the wait",
+    ),
+    "another-operation": (
+        [call("amd_iommu_iotlb_sync", "other_map", 1, gather=False)],
+        {},
+        "amd_iommu_unmap_pages or clear_pte",
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize(("calls", "more", "guilty", "how"), PATHS.values(), ids=PATHS)
+def test_summary_follows_the_flush(write, monkeypatch, calls, more, guilty, how):
+    names = "amd_iommu_iotlb_sync", "flush_pages", "flush_device", "iommu_completion_wait"
+    own = [(name, DRIVER) for name in (*names, "iommu_queue_command")]
+    monkeypatch.setitem(STACKS, 4, [*own, ("iommu_unmap", LAYER), ("other_map", "drivers/other.c")])
+    *lines, summary, _, _ = check(write(PENDING | more | {"ran": 4, "calls": calls}))[1]
+    assert re.sub(r" \S+:7", "", summary).endswith(f" in {guilty}, for my_unmap.isra.0")
+    assert [line.endswith(how) for line in lines if "  lost: " in line] == [True] * bool(how)
 
 
 def test_one_cause_gives_one_finding_with_its_harm(write):

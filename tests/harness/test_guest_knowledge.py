@@ -13,6 +13,7 @@ from amdvi_lab.build import prebuilt
 from amdvi_lab.guests import disassembly, dma_api, layouts, orc, tracers
 from amdvi_lab.guests.description import ESSENTIAL, Description
 from amdvi_lab.guests.elf import Elf, Symbol
+from amdvi_lab.guests.flush_arguments import RangeForm
 from amdvi_lab.guests.kernel import Kernel
 from amdvi_lab.guests.knowledge import NO_DMA_API, NO_SLABS, NO_UNWIND_DATA, Knowledge
 from amdvi_lab.guests.linux import unchecked_in_linux
@@ -44,11 +45,15 @@ def bzimage(open_elf):
 def debian(open_elf, request):
     """With BTF, ORC, and kallsyms for its variables too"""
     elf = open_elf(prebuilt.kernel_in(Path(f"debian:{request.param}")))
-    return elf, symbols_of(elf), layouts.of_kernel(elf, None, None)
+    return elf, symbols_of(elf), layouts_of(elf)
+
+
+def layouts_of(elf, vmlinux=None, tree=None):
+    return layouts.of_kernel(layouts.types_of_kernel(elf, vmlinux), vmlinux, tree)
 
 
 def describe(elf, symbols, types=None):
-    return Description(LinuxImage(elf, symbols), types or {})
+    return Description(LinuxImage(elf, symbols), types or {}, layouts.no_type)
 
 
 def renamed(bzimage, name):
@@ -57,8 +62,9 @@ def renamed(bzimage, name):
     return describe(elf, [s._replace(name="renamed") if s.name == name else s for s in symbols])
 
 
-# Only types give these. Without them a page's pins or a PASID's process are not compared.
-ONLY_FROM_TYPES = {"folio-pincount", "sva"}
+# Only types give these. Without them a page's pins or a PASID's process are not compared, and a
+# gather's range is not read.
+ONLY_FROM_TYPES = {"folio-pincount", "sva", "gather"}
 # A kernel may well lack these: one is for morsels, and one for peer-to-peer DMA.
 OPTIONAL = {"shared-table", "sg-dma-flags"}
 
@@ -76,8 +82,8 @@ def test_kallsyms_tell_as_much_as_debug_information(bzimage, open_elf, monkeypat
     alone, kernel = describe(*bzimage), Kernel()
     assert (alone.lacks(), alone.dma_lacks()) == ([], [])
     elf, vmlinux = bzimage[0], kernel.symbols_file()
-    assert layouts.of_kernel(elf, None, None) == {}
-    types = layouts.of_kernel(elf, vmlinux, kernel.build_tree())
+    assert layouts_of(elf) == {}
+    types = layouts_of(elf, vmlinux, kernel.build_tree())
     # The rest takes a build tree, which a cache that was imported does not have.
     assert types.keys() >= {"modules", "module-regions", "module-symbols", "lists", "device-name"}
     if layouts.are_complete(types):
@@ -92,10 +98,26 @@ def test_kallsyms_tell_as_much_as_btf(debian, monkeypatch):
     assert (alone.lacks(), alone.dma_lacks()) == ([], [])
     forbid_disassembly(monkeypatch)
     whole = offsets(describe(elf, symbols, types))
-    assert whole.keys() | OPTIONAL == layouts.ROWS.keys() - ONLY_FROM_TYPES
-    if "free_unref_folios" not in {symbol.name for symbol in symbols}:
-        del whole["folio-batch"]
+    unused = set() if "free_unref_folios" in {s.name for s in symbols} else {"folio-batch"}
+    assert whole.keys() | OPTIONAL == layouts.ROWS.keys() - ONLY_FROM_TYPES - unused
     assert offsets(alone) == whole
+
+
+def arguments_of(function, elf, symbols, vmlinux=None):
+    image, types = LinuxImage(elf, symbols), layouts.types_of_kernel(elf, vmlinux)
+    rows = Description(image, layouts.from_types(types), types).keys["flushing"]
+    at = rows[::7].index(image.addresses[function]) * 7
+    return rows[at + 1 : at + 7]
+
+
+def test_dwarf_names_the_arguments_of_flush_functions(bzimage):
+    row = arguments_of("amd_iommu_dev_flush_pasid_pages", *bzimage, Kernel().symbols_file())
+    assert row == [RangeForm.LAST, 3, 4, 0, 0, 2]
+
+
+def test_btf_names_the_arguments_of_flush_functions(debian):
+    row = arguments_of("amd_iommu_iotlb_sync", *debian[:2])
+    assert row == [RangeForm.GATHER, 2, 0, 0, 0, 0]
 
 
 def test_each_offset_that_the_types_lack_is_missed(debian):
@@ -104,7 +126,8 @@ def test_each_offset_that_the_types_lack_is_missed(debian):
     image = LinuxImage(elf, symbols)
     optional = set() if "free_unref_folios" in image.addresses else {"folio-batch"}
     for key in layouts.ROWS.keys() - optional - OPTIONAL - ONLY_FROM_TYPES:
-        description = Description(image, {k: row for k, row in types.items() if k != key})
+        others = {k: row for k, row in types.items() if k != key}
+        description = Description(image, others, layouts.no_type)
         assert description.lacks() + description.dma_lacks(), key
 
 
@@ -194,7 +217,7 @@ def test_tree_that_cannot_compile_leaves_the_kernel_checkable(tree):
 
 def test_damaged_types_are_passed_over(tmp_path):
     (tmp_path / "vmlinux").write_bytes(Kernel().symbols_file().read_bytes()[:30_000_000])
-    assert layouts.from_dwarf(tmp_path / "vmlinux") == {}
+    assert layouts.from_types(layouts.types_in_dwarf(tmp_path / "vmlinux")) == {}
 
 
 # Our own kernel lacks these, or does not need them.

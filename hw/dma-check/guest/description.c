@@ -33,7 +33,8 @@ static const Key keys[] = {
     LIST("deferring", deferring, AviCodeRange, 4096),
     LIST("queuing", queuing, AviCodeRange, 4096),
     LIST("tasks", tasks, AviCodeRange, 64),
-    LIST("flushing", flushing, uint64_t, 4096),
+    LIST("flushing", flushing, AviFlushFunction, 4096),
+    ROW("gather", gather),
     ROW("alloc-iova", alloc_iova),
     ROW("free-iova", free_iova),
     ROW("task-exit", task_exit),
@@ -59,6 +60,8 @@ static const Key keys[] = {
     ROW("sg-pointers", sg_pointers),
     ROW("sg-dma-flags", sg_dma_flags),
     LIST("core-functions", core_functions, AviCoreFunction, 64),
+    LIST("page-frees", page_frees, AviFreeFunction, 16),
+    ROW("irq-number", irq_number),
     ROW("domain-type", domain_type),
     ROW("folio-pincount", folio_pincount),
     ROW("sva", sva),
@@ -124,6 +127,7 @@ static char *check_values(const AviDescription *description)
 {
     const GArray *functions = description->api_functions;
     const GArray *core = description->core_functions;
+    const GArray *flushing = description->flushing;
     const GArray *hooks = description->return_hooks;
     const GArray *codes = description->orc_codes;
 
@@ -136,6 +140,16 @@ static char *check_values(const AviDescription *description)
         if (g_array_index(core, AviCoreFunction, i).action >=
             AVI_CORE_ACTION_COUNT) {
             return g_strdup("core-functions has an action that is not known");
+        }
+    }
+    for (unsigned i = 0; i < flushing->len; i++) {
+        const AviFlushFunction *row = &g_array_index(flushing, AviFlushFunction,
+                                                     i);
+
+        if (MAX(MAX(row->first, row->second),
+                MAX(row->device, MAX(row->domain, row->pasid))) >
+            AVI_MAX_ARGUMENTS) {
+            return g_strdup("flushing has a row that makes no sense");
         }
     }
     for (unsigned i = 0; i < hooks->len; i++) {

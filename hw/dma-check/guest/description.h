@@ -141,6 +141,9 @@ typedef enum AviCoreAction {
     AVI_CORE_DETACH_PASID,  /* domain, dev, pasid */
     AVI_CORE_TRACK_DIRTY,   /* domain, enable */
     AVI_CORE_FREE,          /* domain */
+    AVI_CORE_ACTIVATE_IRQ,  /* irq_domain, irq_data */
+    AVI_CORE_FREE_IRQS,     /* irq_domain, virq, nr_irqs */
+    AVI_CORE_PROBE,         /* dev, before any driver has started it */
     AVI_CORE_BOOT,          /* runs once, on the kernel's own page tables */
     AVI_CORE_KEXEC,
     AVI_CORE_ACTION_COUNT,
@@ -149,6 +152,27 @@ typedef enum AviCoreAction {
 typedef struct AviCoreFunction {
     uint64_t start, action;
 } AviCoreFunction;
+
+/* A function of the page allocator. Its action is an AviAction. */
+typedef struct AviFreeFunction {
+    uint64_t start, action;
+} AviFreeFunction;
+
+/* Which arguments give the IOVAs that a function is to flush */
+typedef enum AviRangeForm {
+    AVI_NO_RANGE,
+    AVI_RANGE_LAST,     /* the first IOVA, and the last */
+    AVI_RANGE_END,      /* the first IOVA, and the one after the last */
+    AVI_RANGE_SIZE,     /* the first IOVA, and a number of bytes */
+    AVI_RANGE_GATHER,   /* a struct iommu_iotlb_gather */
+} AviRangeForm;
+
+/* A function on the way from a store to its flush or its wait */
+typedef struct AviFlushFunction {
+    uint64_t start, form;
+    /* The positions of arguments, from 1; 0 if it has none such */
+    uint64_t first, second, device, domain, pasid;
+} AviFlushFunction;
 
 typedef struct AviDescription {
     /* Bytes that no other kernel has, and the KASLR offsets to try them at */
@@ -160,8 +184,8 @@ typedef struct AviDescription {
     GArray *frameless;  /* sets up no frame pointer, though the rest does */
     /* AVI_CODE_OWNS_FLUSH, _DEFERS, _QUEUES and _RUNS_TASK, in that order */
     GArray *flush_owners, *deferring, *queuing, *tasks;
-    /* The starts of the functions that send flushes and waits */
-    GArray *flushing;
+    GArray *flushing;   /* AviFlushFunction */
+    struct { uint64_t start, end; } gather;     /* offsets in such a struct */
     /* The starts of alloc_iova_fast(), free_iova_fast() and do_task_dead() */
     uint64_t alloc_iova, free_iova, task_exit;
 
@@ -195,16 +219,16 @@ typedef struct AviDescription {
     uint64_t sg_dma_flags;
 
     /* These are for the check of mappings. */
-    GArray *core_functions;
-    uint64_t domain_type, folio_pincount;
+    GArray *core_functions, *page_frees;
+    uint64_t domain_type, folio_pincount, irq_number;
+    uint64_t page_lru;
+    struct { uint64_t nr, folios; } folio_batch;
     struct { uint64_t mm, pgd; } sva;   /* in iommu_domain, and in mm_struct */
     struct { uint64_t root, size; } shared_table;
 
     /* The rest is for the DMA sanitizer. */
     GArray *api_functions;
     GArray *packet_frees;   /* AviCodeRange: consume_skb() and its like */
-    uint64_t page_lru;
-    struct { uint64_t nr, folios; } folio_batch;
     struct { uint64_t size, name; } kmem_cache;
 } AviDescription;
 

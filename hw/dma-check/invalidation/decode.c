@@ -37,8 +37,8 @@ static AviDecoded decode_host(unsigned level, uint64_t entry)
 }
 
 /*
- * A process's tables lead to all of the kernel's too, whose edits no driver
- * flushes. So an entry counts only if a user's request could go through it.
+ * A process's tables lead to all of the kernel's pages too, whose edits no
+ * driver flushes. So an entry counts only if a user's request can pass it.
  */
 static AviDecoded decode_guest(unsigned level, uint64_t entry)
 {

@@ -267,14 +267,20 @@ void avi_interrupt_entry_stored(AviTracker *tracker, const AviTable *table,
                                 unsigned index, const uint64_t before[2],
                                 const uint64_t after[2])
 {
+    uint64_t address = table->id.address +
+                       index * avi_interrupt_entry_size(tracker->iommu);
     AviCacheValue held = { .words = { before[0], before[1] } };
+    const AviLink *first_user = table->parents->pdata[0];
 
+    if (tracker->watcher) {
+        tracker->watcher->interrupt_entry_stored(
+            tracker->watcher_opaque, first_user->user.id, address,
+            after[0] & AVI_IRTE0_REMAP_EN);
+    }
     if (changes_only_uncached(before, after)) {
         return;
     }
-    avi_check_rewrite(tracker, table->id, table->id.address +
-                     index * avi_interrupt_entry_size(tracker->iommu), before,
-                     after);
+    avi_check_rewrite(tracker, table->id, address, before, after);
     if (!(before[0] & AVI_IRTE0_REMAP_EN) ||
         avi_enabled(tracker->iommu, AVI_CONTROL_IRT_CACHE_DIS)) {
         return;

@@ -81,6 +81,7 @@ void avi_make_due(AviTracker *tracker, AviPending *pending, AviTrigger trigger,
     pending->trigger = trigger == AVI_OVERDUE && avi_is_announced(pending) ?
                        AVI_NEVER_INVALIDATED : trigger;
     pending->due = (AviMoment) { avi_now(tracker->iommu), caller };
+    pending->due_at_call = tracker->state.call_log_length;
     avi_set_owner(tracker, pending, &(AviFlushOwner) { AVI_NO_OWNER });
 
     /* Until now, that marker made each use legal. */

@@ -51,7 +51,7 @@ void avi_watch_calls(AviChecker *checker);
 /*
  * Verifies every cached entry, and reports the invalidations that are due.
  * Returns the run time at which the oldest of the others became pending, or
- * AVI_NEVER. That leaves out dormant ones and those with AVI_FUNCTION_OWNS.
+ * AVI_NEVER. That leaves out those that are dormant or have no deadline.
  */
 uint64_t avi_check_now(AviChecker *checker, AviOccasion occasion);
 

@@ -14,15 +14,16 @@ typedef enum Miss {
     PART_OF_DIRECTORY,
     NOT_FOR_GCR3,
     NOT_FOR_DOMAIN,
-    NOT_FOR_DEVICE,
     GUEST_FOR_HOST,
     HOST_FOR_GUEST,
     OTHER_PASID,
-    /* The rest are near only if they come right after the store. */
+    /* Of the rest, all but NOT_FOR_DEVICE must come right after the store. */
     OTHER_RANGE,
-    NOT_FOR_DTE,
     OTHER_DEVICE,
     OTHER_DOMAIN,
+    /* These are of another kind than the one that is required. */
+    NOT_FOR_DEVICE,
+    NOT_FOR_DTE,
     ONLY_WAITS,
     UNRELATED,
 } Miss;
@@ -165,7 +166,8 @@ static void consider(Search *search, const AviRecord *record,
     Miss miss = miss_of(search->pending, &command);
     uint64_t gap = distance(search->pending->entry, &command);
 
-    if (miss <= search->furthest && (miss != HITS || held_up) &&
+    if ((miss <= search->furthest || miss == NOT_FOR_DEVICE) &&
+        (miss != HITS || held_up) &&
         (miss < search->miss ||
          (miss == search->miss && gap < search->distance))) {
         *search = (Search) {
@@ -204,7 +206,7 @@ static void consider_history(AviTracker *tracker, Search *search)
     uint64_t end = tracker->state.history_length;
     uint64_t first = has_store ? pending->blamed.history_length :
                                  pending->stale->notes.valid_at_command;
-    Miss furthest = has_store ? OTHER_RANGE - 1 : OTHER_DOMAIN;
+    Miss furthest = has_store ? OTHER_RANGE - 1 : NOT_FOR_DTE;
 
     for (uint64_t i = MAX(first, end - MIN(end, AVI_HISTORY_LENGTH)); i < end;
          i++) {

@@ -384,6 +384,9 @@ void avi_page_entry_stored(AviTracker *tracker, AviTable *table,
                          (uint64_t[2]) { before }, (uint64_t[2]) { after });
     }
     avi_relink(&tracker->tables, table, index, change.new.table);
+    if (!avi_is_present(&change.old) && !avi_is_present(&change.new)) {
+        return;
+    }
     avi_foreach_place(&tracker->tables, table, index, add_place, &change);
 
     for (unsigned i = 0; i < change.place_count; i++) {
@@ -400,7 +403,8 @@ void avi_page_entry_stored(AviTracker *tracker, AviTable *table,
                            &change.old, &change.new);
         if (tracker->watcher) {
             tracker->watcher->page_entry_stored(tracker->watcher_opaque, place,
-                                                change.table, &change.new);
+                                                change.table, &change.old,
+                                                &change.new);
         }
         if (change.old.shift) {
             page_changed(&change, place);

@@ -101,6 +101,21 @@ AviPending *avi_add_pending(AviTracker *tracker, const AviPending *template,
     return pending;
 }
 
+/*
+ * A process's tables lead to the kernel's own, in the upper half. A device
+ * cannot use their pages, but hardware may cache their directory entries. Linux
+ * flushes those only before it frees a table, in a work item.
+ */
+static const AviFlushOwner *owner_for(AviTracker *tracker, unsigned cache,
+                                      AviBlock block)
+{
+    static const AviFlushOwner whoever_frees = { AVI_FREE_OWNS };
+
+    return cache == AVI_CACHE_DIRECTORY && (block.tag & AVI_TAG_GUEST) &&
+           (int64_t)block.address < 0 ? &whoever_frees :
+                                        avi_current_owner(tracker);
+}
+
 AviPending *avi_require(AviTracker *tracker, unsigned cache, AviBlock block,
                         const AviCacheValue *held, AviChange change)
 {
@@ -120,7 +135,7 @@ AviPending *avi_require(AviTracker *tracker, unsigned cache, AviBlock block,
         pending->since = pending->blamed.store.run_time;
     }
     pending->first_command = tracker->state.history_length;
-    avi_set_owner(tracker, pending, avi_current_owner(tracker));
+    avi_set_owner(tracker, pending, owner_for(tracker, cache, block));
     return pending;
 }
 

@@ -179,7 +179,7 @@ static void add_facts(AviFinding *finding, const AviPending *pending)
     if (avi_has_store(pending)) {
         avi_add_number(finding, "stale_ns", pending->blamed.store.moment.time);
         avi_add_required(finding, pending);
-        avi_add_calls_since(finding, &pending->blamed);
+        avi_add_flush_calls(finding, pending);
     } else {
         avi_add_number(finding, "stale_ns", pending->stale->since);
     }

@@ -30,9 +30,9 @@ void avi_take_notes(AviTracker *tracker, const AviWalk *walk, unsigned cache,
 }
 
 /*
- * Guest tables are not watched under host tables, in their upper half, or for
- * supervisor pages: see tables.c and decode.c. What a device holds through ATS
- * also depends on its own messages.
+ * Guest tables are not watched under host tables, in PASID 0's upper half, or
+ * for supervisor pages: see tables.c and decode.c. What a device holds through
+ * ATS also depends on its own messages.
  */
 bool avi_stores_are_unseen(AviTracker *tracker, const AviCacheEntry *entry)
 {
@@ -45,7 +45,8 @@ bool avi_stores_are_unseen(AviTracker *tracker, const AviCacheEntry *entry)
     }
     return (entry->block.tag & AVI_TAG_GUEST) &&
            (!root || root->child->id.kind != AVI_TABLE_GCR3 ||
-            entry->block.address >= UPPER_HALF ||
+            (entry->block.address >= UPPER_HALF &&
+             !avi_tag_pasid(entry->block.tag)) ||
             (notes->cache != AVI_CACHE_GCR3 &&
              !(entry->value.target.rights & AVI_USER)));
 }
@@ -132,6 +133,7 @@ static AviPending *add_own_pending(AviTracker *tracker,
         if (above->change == AVI_ENTRY_CHANGED) {
             template.trigger = above->trigger;
             template.due = above->due;
+            template.due_at_call = above->due_at_call;
             template.owner_frame = above->owner_frame;
         }
     }

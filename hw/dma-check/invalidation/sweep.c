@@ -39,8 +39,7 @@ static AviTrigger trigger_of_time(AviTracker *tracker,
     bool has_deadline = is_settled ||
                         (awaits_marker ? is_off : !avi_has_owner(pending));
 
-    /* Such a function may be slow, but its return will be seen. */
-    if (pending->owner == AVI_FUNCTION_OWNS) {
+    if (avi_has_no_deadline(pending)) {
         return AVI_NOT_DUE;
     }
     if (has_deadline && avi_grace_is_over(tracker->checker, pending->since)) {
@@ -66,7 +65,7 @@ static void sweep_pending(AviTracker *tracker, AviPending *pending,
     if (trigger) {
         avi_make_due(tracker, pending, trigger, (AviCaller) { 0 });
     }
-    if (!pending->trigger && pending->owner != AVI_FUNCTION_OWNS) {
+    if (!pending->trigger && !avi_has_no_deadline(pending)) {
         sweep->oldest = MIN(sweep->oldest, pending->since);
     }
 }
@@ -75,6 +74,9 @@ static uint64_t sweep_all_pending(AviTracker *tracker, AviOccasion occasion)
 {
     Sweep sweep = { occasion, AVI_NEVER };
 
+    if (tracker->watcher) {
+        sweep.oldest = tracker->watcher->sweep(tracker->watcher_opaque);
+    }
     avi_check_owners(tracker);
     /* A driver need not poll until it reuses something, however late. */
     avi_complete_waited(tracker);

@@ -15,7 +15,8 @@
 /* Enough for 256 GiB in small pages. With the next, they take under 64 MiB. */
 #define MAX_LINKS       (1u << 17)
 #define MAX_DIRECTORIES (1u << 13)
-#define MAX_PARENTS     256
+/* KASAN points thousands of entries at one table. */
+#define MAX_PARENTS     16384
 #define MAX_STEPS_UP    1024    /* for one store */
 
 void avi_init_tables(AviTables *tables, AviChecker *checker)
@@ -186,7 +187,7 @@ static AviLink *add_link(AviTables *tables, AviTableId id, AviLink link)
     }
     if (link.child->parents->len == MAX_PARENTS) {
         avi_note_unchecked(tables->checker,
-                           "a table that more than 256 entries point at");
+                           "a table that more than 16,384 entries point at");
         return NULL;
     }
 
@@ -305,12 +306,22 @@ static bool can_be_selected(AviTableId table, unsigned index)
     return index <= avi_offset_mask(bits);
 }
 
-/* Left out, since a driver may flush it with or without the sign extended */
-static bool is_in_upper_half(const AviLink *link, unsigned index)
+/* The bits that make an address in the upper half of guest tables canonical */
+static uint64_t sign_bits(const AviLink *link, unsigned index)
 {
-    return link->child->id.kind == AVI_TABLE_GUEST &&
+    AviTableId table = link->child->id;
+
+    return table.kind == AVI_TABLE_GUEST &&
            link->parent->id.kind == AVI_TABLE_GCR3 &&
-           index >= AVI_TABLE_ENTRIES / 2;
+           index >= AVI_TABLE_ENTRIES / 2 ?
+           ~avi_offset_mask(avi_level_shift(table.level + 1)) : 0;
+}
+
+/* PASID 0 has IOVAs, which a driver may flush with or without those bits. */
+static bool is_left_out(AviPlace place)
+{
+    return place.root->child->id.kind == AVI_TABLE_GCR3 && !place.pasid &&
+           (int64_t)place.address < 0;
 }
 
 static void climb_from(Climb *climb, const AviTable *table, unsigned index,
@@ -330,11 +341,12 @@ static void climb_from(Climb *climb, const AviTable *table, unsigned index,
         }
         if (!link->parent) {
             place.root = link;
-            climb->visit(place, climb->opaque);
-        } else if (!is_in_upper_half(link, index) &&
-                   still_holds(climb->tables, link)) {
-            climb_from(climb, link->parent, link->index, place.address,
-                       place.pasid);
+            if (!is_left_out(place)) {
+                climb->visit(place, climb->opaque);
+            }
+        } else if (still_holds(climb->tables, link)) {
+            climb_from(climb, link->parent, link->index,
+                       place.address | sign_bits(link, index), place.pasid);
         }
     }
 }

@@ -45,6 +45,7 @@ static void commands_queued(void *opaque, uint64_t old_tail)
     AviTracker *tracker = opaque;
 
     avi_note_driver_alive(tracker->checker);
+    avi_note_queued_command(tracker);
     avi_check_owners(tracker);
 }
 
@@ -239,5 +240,5 @@ void avi_watch_calls(AviChecker *checker)
     avi_hook_tracers(checker->guest, lost_return, checker);
     avi_hook_owners(checker->tracker);
     avi_hook_iovas(checker->tracker);
-    avi_log_flushing_calls(checker->tracker);
+    avi_log_flush_calls(checker->tracker);
 }

@@ -154,6 +154,7 @@ typedef struct AviPending {
 
     AviTrigger trigger;
     AviMoment due;
+    uint64_t due_at_call;   /* the length of call_log then */
     uint64_t owner_frame;   /* if the trigger is AVI_OWNER_RETURNED */
 
     AviCacheEntry *entry;   /* in pending_in[cache]; its notes point here */
@@ -203,12 +204,20 @@ typedef struct AviNextSweep {
 typedef struct AviTableWatcher {
     /* For each way in which a device reaches the host, guest or GCR3 entry */
     void (*page_entry_stored)(void *opaque, AviPlace place, AviTableId table,
-                              const AviDecoded *entry);
+                              const AviDecoded *old, const AviDecoded *new);
     void (*device_entry_stored)(void *opaque, uint16_t device,
                                 const uint64_t *before, const uint64_t *after);
+    /* @device is one of those that share the entry's table. */
+    void (*interrupt_entry_stored)(void *opaque, uint16_t device,
+                                   uint64_t address, bool is_enabled);
     /* The DMA API frees these IOVAs of the address space with that @tag. */
     void (*iovas_freed)(void *opaque, uint64_t tag, uint64_t first,
                         uint64_t last);
+    /*
+     * With each sweep. Returns the run time at which the oldest grace period
+     * that still runs began, or AVI_NEVER.
+     */
+    uint64_t (*sweep)(void *opaque);
 } AviTableWatcher;
 
 typedef struct AviTracker {
@@ -305,6 +314,13 @@ static inline bool avi_has_owner(const AviPending *pending)
            pending->owner != AVI_UNKNOWN_OWNER;
 }
 
+/* Whether no length of time makes its flush due, not even at the run's end */
+static inline bool avi_has_no_deadline(const AviPending *pending)
+{
+    return pending->owner == AVI_FUNCTION_OWNS ||
+           pending->owner == AVI_FREE_OWNS;
+}
+
 static inline bool avi_has_ats_on(AviTracker *tracker, uint16_t device)
 {
     return tracker->guest->host->has_ats_enabled(tracker->guest->opaque,
@@ -333,8 +349,11 @@ static inline AviRecord *avi_history_at(AviTracker *tracker, uint64_t index)
 bool avi_covers(const AviCommand *command, const AviPending *pending);
 /* Whether a command that covers it has run, and lacks only its wait */
 bool avi_is_sent(AviTracker *tracker, const AviPending *pending);
-void avi_log_flushing_calls(AviTracker *tracker);
-void avi_add_calls_since(AviFinding *finding, const AviTableStore *store);
+
+/* flush-calls.c */
+void avi_log_flush_calls(AviTracker *tracker);
+void avi_note_queued_command(AviTracker *tracker);
+void avi_add_flush_calls(AviFinding *finding, const AviPending *pending);
 
 /* current-store.c. The stores of one loop share one unwinding of the stack. */
 const AviTableStore *avi_current_store(AviTracker *tracker);

@@ -20,6 +20,12 @@ static void restarted(void *opaque, bool is_restore)
     }
 }
 
+static void archive(void *mappings, AviArchive *archive)
+{
+    avi_archive_mappings(mappings, archive);
+    avi_archive_leaks(mappings, archive);
+}
+
 static void free_mappings(void *opaque)
 {
     AviMappings *mappings = opaque;
@@ -29,6 +35,9 @@ static void free_mappings(void *opaque)
     g_array_unref(mappings->attachments);
     g_array_unref(mappings->calls);
     g_array_unref(mappings->unflushed_pages);
+    g_hash_table_unref(mappings->tables);
+    g_hash_table_unref(mappings->interrupts);
+    g_hash_table_unref(mappings->written_pages);
     g_free(mappings);
 }
 
@@ -36,13 +45,15 @@ AviMappings *avi_attach_mappings(AviChecker *checker)
 {
     static const AviObserver observer = {
         .restarted = restarted,
-        .archive = avi_archive_mappings,
+        .archive = archive,
         .free = free_mappings,
     };
     static const AviTableWatcher watcher = {
         .page_entry_stored = avi_check_page_entry,
         .device_entry_stored = avi_note_device_entry,
+        .interrupt_entry_stored = avi_note_interrupt_entry,
         .iovas_freed = avi_check_freed_iovas,
+        .sweep = avi_check_leaked_tables,
     };
     AviMappings *mappings = g_new(AviMappings, 1);
 
@@ -53,11 +64,16 @@ AviMappings *avi_attach_mappings(AviChecker *checker)
         .calls = g_array_new(false, false, sizeof(AviCoreCall)),
         .unflushed_pages = g_array_new(false, false, sizeof(AviUnflushedPage)),
         .max_ranges = MAX_RANGES,
+        .tables = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .interrupts = g_hash_table_new(NULL, NULL),
+        .written_pages = g_hash_table_new(NULL, NULL),
     };
     checker->tracker->watcher = &watcher;
     checker->tracker->watcher_opaque = mappings;
     avi_hook_core_calls(mappings);
+    avi_hook_page_frees(mappings);
     avi_observe(checker->iommu, &observer, mappings);
     avi_observe(checker->iommu, &avi_pins_observer, mappings);
+    avi_observe(checker->iommu, &avi_kexec_observer, mappings);
     return mappings;
 }

@@ -1,30 +1,40 @@
 /*
- * The facts that findings about mappings share
+ * Which call is to blame, and the facts that findings about mappings share
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "mappings.h"
 
-/* The function has left the stack, so its frame is put back on top. */
-void avi_add_call(AviFinding *finding, const AviCoreCall *call, AviView *view)
+const AviCoreCall *avi_current_call(AviMappings *mappings)
 {
-    AviGuest *guest = view->guest;
-    AviMoment moment = {
-        avi_now(guest->iommu),
-        { .cpu = guest->tracer->host->cpu(guest->iommu->opaque) }
-    };
+    AVI_FOREACH_ITEM(AviCoreCall, call, mappings->calls) {
+        if (avi_is_within(mappings->guest, call->slot)) {
+            return call;
+        }
+    }
+    return NULL;
+}
+
+/* The function has left the stack, so its frame is put back on top. */
+AviMoment avi_moment_of_return(const AviCoreCall *call, AviView *view)
+{
     AviBacktrace backtrace;
 
     avi_unwind(view, &backtrace);
     backtrace.own_depth = MIN(backtrace.own_depth + 1, AVI_MAX_FRAMES);
-    backtrace.depth = backtrace.own_depth;
     memmove(backtrace.frames + 1, backtrace.frames,
-            (backtrace.depth - 1) * sizeof(*backtrace.frames));
+            (backtrace.own_depth - 1) * sizeof(*backtrace.frames));
     backtrace.frames[0] = (AviFrame) {
         call->function, avi_code_at(view, call->function)
     };
-    moment.caller.stack = avi_record_stack(guest, &backtrace);
+    return avi_moment_with(view->guest, &backtrace);
+}
+
+void avi_add_call(AviFinding *finding, const AviCoreCall *call, AviView *view)
+{
+    AviMoment moment = avi_moment_of_return(call, view);
+
     avi_add_moment(finding, "returned", &moment);
 }
 

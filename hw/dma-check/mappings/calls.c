@@ -78,8 +78,15 @@ static bool begin(AviMappings *mappings, AviCoreCall *call, AviView *view)
         if (domain) {
             domain->tracks_dirty &= call->enables;
         }
+    } else if (call->action == AVI_CORE_ACTIVATE_IRQ) {
+        return avi_peek(view, arguments[1] +
+                        view->guest->description->irq_number, 4, &call->first);
+    } else if (call->action == AVI_CORE_FREE_IRQS) {
+        call->first = (uint32_t)arguments[1];
+        call->size = (uint32_t)arguments[2];
     } else {
         /* Now, since another domain may have its address before it returns. */
+        avi_domain_free_begins(mappings, call);
         avi_forget_domain(mappings, call->domain);
     }
     return true;
@@ -104,6 +111,10 @@ static void end(AviMappings *mappings, const AviCoreCall *call, AviView *view)
         if (domain) {
             domain->tracks_dirty = call->enables;
         }
+    } else if (call->action == AVI_CORE_FREE) {
+        avi_domain_free_ends(mappings, call, view);
+    } else if (call->action == AVI_CORE_FREE_IRQS) {
+        avi_check_freed_interrupts(mappings, call, view);
     }
     avi_check_devices(mappings, call, view);
 }
@@ -177,6 +188,9 @@ static void at_call(void *opaque, const void *data, AviView *view)
         mappings->state.has_seen_boot = true;
     } else if (function->action == AVI_CORE_KEXEC) {
         avi_forget_mappings(mappings);
+        avi_kexec_begins(mappings, view);
+    } else if (function->action == AVI_CORE_PROBE) {
+        avi_check_kexec(mappings, view, view->registers.arguments[0]);
     } else if (mappings->state.has_seen_boot) {
         enter(mappings, function->action, view);
     } else if (mappings->state.is_restored_empty) {

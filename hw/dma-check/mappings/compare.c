@@ -164,6 +164,7 @@ static bool agrees_table(Comparison *comparison, AviTableId table,
                            "a domain's pages, beyond 131,072 tables");
         return true;
     }
+    avi_note_table(comparison->mappings, comparison->domain, table.address);
     if (!count || !iommu->host->read(iommu->opaque,
                                      avi_entry_address(table.address, start),
                                      words, count)) {
@@ -315,7 +316,7 @@ static AviDomain *paging_domain_of(AviMappings *mappings,
  * only if a walk from the root finds it too.
  */
 void avi_check_page_entry(void *opaque, AviPlace place, AviTableId table,
-                          const AviDecoded *entry)
+                          const AviDecoded *old, const AviDecoded *entry)
 {
     AviMappings *mappings = opaque;
     const AviAttachedDevice *attachment = attachment_with(mappings, place.root);
@@ -335,6 +336,9 @@ void avi_check_page_entry(void *opaque, AviPlace place, AviTableId table,
     mount = mount_around(domain, first, last);
     if (mount && mount->iovas.last - mount->iovas.start > last - first) {
         return;
+    }
+    if (old->table.kind && !avi_leads_to_same(old, entry)) {
+        avi_note_unlinked_table(mappings, old->table.address);
     }
     if (agrees_entry(&comparison, first, last, entry, AVI_READ_WRITE)) {
         domain->stored += entry->shift ? last - first + 1 : 1;

@@ -178,16 +178,6 @@ static AviAttachedDevice *attachment_of(AviMappings *mappings, uint16_t device)
     return NULL;
 }
 
-static const AviCoreCall *current_call(AviMappings *mappings)
-{
-    AVI_FOREACH_ITEM(AviCoreCall, call, mappings->calls) {
-        if (avi_is_within(mappings->guest, call->slot)) {
-            return call;
-        }
-    }
-    return NULL;
-}
-
 /*
  * The devices of a group move one by one, and each call writes the entries of
  * all its device's aliases. So those no longer say anything of the others.
@@ -217,7 +207,7 @@ void avi_note_device_entry(void *opaque, uint16_t id, const uint64_t *before,
          !((before[1] ^ after[1]) & TRANSLATION_BITS_1))) {
         return;
     }
-    call = current_call(mappings);
+    call = avi_current_call(mappings);
     if (call && avi_moves_device(call->action)) {
         overwritten_by_other(mappings, id);
     }

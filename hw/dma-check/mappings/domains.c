@@ -184,6 +184,8 @@ void avi_forget_mappings(AviMappings *mappings)
     g_array_set_size(mappings->attachments, 0);
     g_array_set_size(mappings->calls, 0);
     g_array_set_size(mappings->unflushed_pages, 0);
+    g_hash_table_remove_all(mappings->tables);
+    g_hash_table_remove_all(mappings->interrupts);
     mappings->state.has_seen_boot = false;
 }
 

@@ -13,6 +13,7 @@
  *   are found through the device table entry of such a device. So a domain with
  *   no device is compared only once it gets one.
  * - An AviCoreCall is a call that has not yet returned.
+ * - leaks.c and kexec.c each explain their own data.
  *
  * Invariants:
  * - Each page that the tables map must agree with some range. Each range must
@@ -90,7 +91,7 @@ typedef struct AviCoreCall {
     AviReturnSlot slot;
 
     uint64_t domain;    /* 0 if it has none */
-    uint64_t first, size;
+    uint64_t first, size;   /* its IOVAs, or its interrupts' numbers */
     uint64_t stored;        /* the domain's, when a map began */
     uint64_t least_size;    /* the bytes that an unmap must remove */
     uint16_t device, alias;
@@ -103,6 +104,12 @@ typedef struct AviUnflushedPage {
     uint64_t tag, iova, physical;
 } AviUnflushedPage;
 
+typedef struct AviKexec {
+    bool is_under_way;  /* until the next kernel probes a device */
+    bool has_old_logs;
+    AviMoment began;
+} AviKexec;
+
 struct AviMappings {
     AviChecker *checker;
     AviTracker *tracker;
@@ -114,12 +121,19 @@ struct AviMappings {
     GArray *unflushed_pages;
     unsigned range_count, max_ranges;
 
+    /* leaks.c: by the physical address of a table, and of an interrupt entry */
+    GHashTable *tables, *interrupts;
+    /* kexec.c: from a page's number to the device that wrote it */
+    GHashTable *written_pages;
+
     /* Saved with the machine as it is, so it holds no pointer. */
     struct {
         bool has_seen_boot;
         bool is_restored_empty;
         AviRegisters boot_registers;    /* with the kernel's own page tables */
         uint64_t call_count;
+        bool may_have_leaks;
+        AviKexec kexec;
     } state;
 };
 
@@ -209,10 +223,33 @@ void avi_remove_ranges_of(AviMappings *mappings, AviDomain *domain,
 void avi_forget_mappings(AviMappings *mappings);
 void avi_archive_mappings(void *mappings, AviArchive *archive);
 
-/* blame.c. @view is that of the CPU to which @call has just returned. */
+/* blame.c. The current CPU's call, or NULL */
+const AviCoreCall *avi_current_call(AviMappings *mappings);
+/* For both, @view is that of the CPU to which @call has just returned. */
+AviMoment avi_moment_of_return(const AviCoreCall *call, AviView *view);
 void avi_add_call(AviFinding *finding, const AviCoreCall *call, AviView *view);
 void avi_add_range_fact(AviFinding *finding, const char *name,
                         const AviRange *range);
+
+/* leaks.c */
+void avi_note_table(AviMappings *mappings, const AviDomain *domain,
+                    uint64_t address);
+void avi_note_unlinked_table(AviMappings *mappings, uint64_t address);
+void avi_hook_page_frees(AviMappings *mappings);
+void avi_domain_free_begins(AviMappings *mappings, const AviCoreCall *call);
+void avi_domain_free_ends(AviMappings *mappings, const AviCoreCall *call,
+                          AviView *view);
+uint64_t avi_check_leaked_tables(void *mappings);
+void avi_note_interrupt_entry(void *mappings, uint16_t device, uint64_t address,
+                              bool is_enabled);
+void avi_check_freed_interrupts(AviMappings *mappings, const AviCoreCall *call,
+                                AviView *view);
+void avi_archive_leaks(void *mappings, AviArchive *archive);
+
+/* kexec.c. avi_check_kexec() is for the probe of the struct device @device. */
+void avi_kexec_begins(AviMappings *mappings, AviView *view);
+void avi_check_kexec(AviMappings *mappings, AviView *view, uint64_t device);
+extern const AviObserver avi_kexec_observer;
 
 /* compare.c. @pasid counts only if the device has guest tables alone. */
 AviAddressSpace avi_address_space_of(AviMappings *mappings, uint16_t device,
@@ -225,7 +262,7 @@ void avi_check_pages(AviMappings *mappings, AviDomain *domain,
                      const AviAddressSpace *space, uint64_t first,
                      uint64_t last, const AviCoreCall *call, AviView *view);
 void avi_check_page_entry(void *mappings, AviPlace place, AviTableId table,
-                          const AviDecoded *entry);
+                          const AviDecoded *old, const AviDecoded *entry);
 void avi_check_freed_iovas(void *mappings, uint64_t tag, uint64_t first,
                            uint64_t last);
 

@@ -26,20 +26,25 @@ AviMoment avi_current_moment(AviChecker *checker)
     };
 }
 
-AviMoment avi_moment_of(AviView *view)
+AviMoment avi_moment_with(AviGuest *guest, AviBacktrace *backtrace)
 {
-    AviGuest *guest = view->guest;
-    AVI_UNINITIALIZED AviBacktrace backtrace;
     AviMoment moment = {
         avi_now(guest->iommu),
         { .cpu = guest->tracer->host->cpu(guest->iommu->opaque) }
     };
 
-    avi_unwind(view, &backtrace);
-    backtrace.depth = backtrace.own_depth;
-    moment.caller.stack = avi_record_stack(guest, &backtrace);
+    backtrace->depth = backtrace->own_depth;
+    moment.caller.stack = avi_record_stack(guest, backtrace);
     avi_keep_stack(guest, moment.caller.stack);
     return moment;
+}
+
+AviMoment avi_moment_of(AviView *view)
+{
+    AVI_UNINITIALIZED AviBacktrace backtrace;
+
+    avi_unwind(view, &backtrace);
+    return avi_moment_with(view->guest, &backtrace);
 }
 
 AviStore avi_register_store(AviChecker *checker, const AviRegisterWrite *write)
@@ -69,17 +74,37 @@ void avi_add_number(AviFinding *finding, const char *name, uint64_t number)
     json_writer_uint64(json_of(finding), name, number);
 }
 
+void avi_start_object(AviFinding *finding, const char *name)
+{
+    json_writer_start_object(json_of(finding), name);
+}
+
+void avi_end_object(AviFinding *finding)
+{
+    json_writer_end_object(finding->json);
+}
+
+void avi_start_array(AviFinding *finding, const char *name)
+{
+    json_writer_start_array(json_of(finding), name);
+}
+
+void avi_end_array(AviFinding *finding)
+{
+    json_writer_end_array(finding->json);
+}
+
 void avi_add_fact(AviFinding *finding, const char *name, const char *keyword,
                   const AviNumber *numbers)
 {
-    json_writer_start_object(json_of(finding), name);
+    avi_start_object(finding, name);
     if (keyword) {
         avi_add_text(finding, "kind", keyword);
     }
     for (; numbers->name; numbers++) {
         avi_add_number(finding, numbers->name, numbers->value);
     }
-    json_writer_end_object(finding->json);
+    avi_end_object(finding);
 }
 
 /* The verdict file gets only the stacks that its findings name. */

@@ -94,6 +94,11 @@ void avi_add_moment(AviFinding *finding, const char *name,
     avi_add_fact(finding, name, keyword, (AviNumber[]) { __VA_ARGS__, { 0 } })
 void avi_add_fact(AviFinding *finding, const char *name, const char *keyword,
                   const AviNumber *numbers);
+/* For facts that hold others. The items of an array have NULL for a name. */
+void avi_start_object(AviFinding *finding, const char *name);
+void avi_end_object(AviFinding *finding);
+void avi_start_array(AviFinding *finding, const char *name);
+void avi_end_array(AviFinding *finding);
 /* A command that has run, and why it did not help: a keyword or a sentence */
 void avi_add_command(AviFinding *finding, const AviRecord *command,
                      const char *why);
@@ -105,5 +110,7 @@ AviMoment avi_current_moment(AviChecker *checker);
 AviStore avi_register_store(AviChecker *checker, const AviRegisterWrite *write);
 /* Without any code that was interrupted. Its stack is kept for later. */
 AviMoment avi_moment_of(AviView *view);
+/* The same for a stack that the current CPU has unwound */
+AviMoment avi_moment_with(AviGuest *guest, AviBacktrace *backtrace);
 
 #endif

@@ -16,10 +16,15 @@ checker = declare_dependency(
                             link_with: qemu_utilities, dependencies: checker_needs),
   dependencies: checker_needs)
 
-foreach name : ['core-calls', 'dma', 'dma-limits', 'findings', 'guest', 'limits', 'pending',
-                'protocol', 'triggers', 'unwatched', 'verdict']
+foreach name : ['dma', 'dma-limits', 'findings', 'guest', 'limits', 'pending', 'protocol',
+                'triggers', 'unwatched', 'verdict']
   test(name, executable('test-' + name, 'test-' + name + '.c', dependencies: checker,
                         c_args: untraced),
+       protocol: 'tap')
+endforeach
+foreach name : ['device-entries', 'lifetimes', 'mappings']
+  test(name, executable('test-' + name, 'test-' + name + '.c', 'core-calls.c',
+                        dependencies: checker, c_args: untraced),
        protocol: 'tap')
 endforeach
 

@@ -46,7 +46,7 @@ char *program_description(Unwinder unwinder)
                        "code=1000;1f00;0\n"
                        "promising=1100;1200;1100\n"
                        "deferring=1200;1300;1200\n"
-                       "flushing=1900\n"
+                       "flushing=1900;1;1;2;3;4;5\n"
                        "saved-registers=10;8\n"
                        "modules=2800;8;18\n"
                        "module-regions=30;38\n"

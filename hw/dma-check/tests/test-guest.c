@@ -393,7 +393,12 @@ static void test_return_and_calls(const void *moves)
     machine_store(machine, HOST_TABLE(1) + 25 * 8, 0);
     g_assert_cmphex(machine->checks->watched_code, ==, IN(FIRST));
 
+    /* The range, and the domain's ID */
+    machine->checks->registers.arguments[0] = PAGE(24);
+    machine->checks->registers.arguments[1] = PAGE(25) - 1;
+    machine->checks->registers.arguments[3] = HOST_DEVICE;
     reach(machine, LEAF, AT(2));
+    machine->checks->registers.arguments[1] += PAGE(1);
     reach(machine, LEAF, AT(2));
     reach(machine, IN(FIRST), AT(9));
     g_assert_cmpuint(machine->checks->findings, ==, 0);
@@ -402,6 +407,9 @@ static void test_return_and_calls(const void *moves)
 
     text = machine_findings(machine);
     g_assert_nonnull(strstr(text, "\"verdict\": \"returned\""));
+    g_assert_true(g_pattern_match_simple(
+        "*\"last\": 102399, \"is_right\": 0}, \"domain\": {\"id\": 1, "
+        "\"is_right\": 1}*\"last\": 106495, \"is_right\": 1}*", text));
     calls = machine_stack(
         machine, g_ascii_strtoull(strstr(text, "\"ran\":") + 6, NULL, 10));
     g_assert_cmpmem(g_bytes_get_data(calls, NULL), g_bytes_get_size(calls),

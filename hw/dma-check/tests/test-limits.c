@@ -79,9 +79,13 @@ static void many_tables_on_a_page(Machine *machine)
     }
 }
 
+/* Each page is read as five directories, which skip down to one table. */
 static void many_parents(Machine *machine)
 {
-    fill(machine, HOST_TABLE(2), 257, table_entry(HOST_TABLE(1), 1));
+    for (unsigned i = 0; i < 35; i++) {
+        fill(machine, SPARE(i / 5), 512, table_entry(HOST_TABLE(1), 1));
+        attach(machine, 4 + i, 4 + i, SPARE(i / 5), 2 + i % 5);
+    }
 }
 
 static void many_places(Machine *machine)

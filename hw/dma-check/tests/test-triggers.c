@@ -82,12 +82,17 @@ static void map(Machine *machine, uint64_t address)
     machine_store(machine, ENTRY_OF(address), address | HOST_BITS);
 }
 
+static void send_wait(Machine *machine)
+{
+    machine_command(machine, avi_put(AVI_CMD0_OPCODE, AVI_COMPLETION_WAIT) |
+                    AVI_WAIT0_STORE | (MARKER + 0x800), 1);
+}
+
 static void flush_without_polling(Machine *machine)
 {
     machine_command(machine, avi_put(AVI_CMD0_OPCODE, AVI_INVALIDATE_IOMMU_ALL),
                     0);
-    machine_command(machine, avi_put(AVI_CMD0_OPCODE, AVI_COMPLETION_WAIT) |
-                    AVI_WAIT0_STORE | (MARKER + 0x800), 1);
+    send_wait(machine);
 }
 
 static void flush(Machine *machine)
@@ -341,6 +346,41 @@ static void host_stalls(Machine *machine, bool right)
     flush(machine);
 }
 
+/* PASID 1's tables get an upper half, whose last table is @table. */
+static uint64_t add_kernel_tables(Machine *machine, uint64_t table)
+{
+    const uint64_t bits = AVI_ENTRY_PRESENT | AVI_GUEST_USER;
+
+    *word_at(machine, PAGE(26)) = PAGE(27) | bits;
+    *word_at(machine, PAGE(27)) = table | bits;
+    *virtual_word(machine, VMEMMAP + table / PAGE(1) * 0x40 + 0x30) =
+        avi_halves(0, 1);
+    machine_store(machine, GUEST_TABLE(4) + 256 * 8, PAGE(26) | bits);
+    return PAGE(27);
+}
+
+/* Nothing but the free makes it due, and the address has its sign extended. */
+static void kernel_table_is_freed(Machine *machine, bool right)
+{
+    const uint64_t table = PAGE(28), upper_half = -AVI_BIT(47);
+
+    IN_SYSCALL(machine, DRIVER);
+    machine_store(machine, add_kernel_tables(machine, table), 0);
+    return_to(machine, ENTRY, 0);
+    wait_long(machine);
+    g_assert_cmpuint(machine_check_now(machine, AVI_SETTLED), ==, 0);
+
+    machine_command(machine,
+                    avi_put(AVI_CMD0_OPCODE, AVI_INVALIDATE_IOMMU_PAGES) |
+                    avi_halves(1, GUEST_DEVICE),
+                    (right ? upper_half : 0) | (AVI_BIT(46) - PAGE(1)) |
+                    AVI_CMD1_SIZE | AVI_CMD1_PDE | AVI_CMD1_GN);
+    send_wait(machine);
+    wait_long(machine);
+    *virtual_word(machine, VMEMMAP + table / PAGE(1) * 0x40 + 0x30) = 0;
+    wait_long(machine);
+}
+
 typedef struct Case {
     const char *name;
     void (*drive)(Machine *machine, bool right);
@@ -357,6 +397,7 @@ static const Case all_cases[] = {
     CASE(head_is_polled, "missing-wait", "never-invalidated"),
     CASE(task_exits, "stale-entry", "never-invalidated"),
     CASE(page_is_freed, "stale-entry", "page-freed"),
+    CASE(kernel_table_is_freed, "stale-entry", "table-freed"),
     CASE(iova_is_freed, "stale-entry", "iova-freed"),
     CASE(iova_of_another_domain_is_freed, "stale-entry", "iova-freed"),
     CASE(another_call_maps_after_the_allocation, "stale-entry", "iova-freed"),

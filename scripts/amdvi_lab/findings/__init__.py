@@ -4,6 +4,7 @@
 A `Finding` is one kind of record, so `trace/records.py` defines it and `trace/repeats.py` reads it.
 It then passes through these modules:
 
+    flush_path.py       finds where a flush went wrong, on its way to the command
     blame.py            names the function at fault
     policy.py           applies --suppressions, --fail-on and --warn
     causes.py           groups the findings that come from one bug

@@ -2,8 +2,9 @@
 """Which frames of a finding's stacks tell the most, and which function is to blame."""
 
 from amdvi_lab import rules
+from amdvi_lab.findings import flush_path
 from amdvi_lab.findings.kernel_warnings import report_in
-from amdvi_lab.guests.entries import device_drivers_place, entries_of
+from amdvi_lab.guests.entries import device_drivers_place, entries_of, sender_of
 from amdvi_lab.guests.stacks import Frame, Stack, kind_of, without_interrupted
 from amdvi_lab.trace.records import Finding, Moment
 
@@ -71,16 +72,33 @@ def _command_is_to_blame(finding: Finding) -> bool:
     return is_kin and command.time_ns >= edit.time_ns
 
 
+def _sender_is_to_blame(finding: Finding) -> bool:
+    return finding.command_is_of_required_kind and _command_is_to_blame(finding)
+
+
+def other_suspect(finding: Finding) -> Frame | None:
+    """A second function that may be at fault, where the facts do not decide between two."""
+    if lost := flush_path.follow(finding):
+        return next(iter(lost.suspects[1:]), None)
+    if not finding.verdict or not finding.edit or _sender_is_to_blame(finding):
+        return None
+    # No flush was begun. A driver's function may have had to begin it, or to gather its range.
+    stack = finding.edit.stack
+    at = entries_of(stack)
+    writer = None if at.driver is None else stack[at.innermost]
+    return None if writer in culprits(finding) else writer
+
+
 def culprits(finding: Finding) -> list[Frame]:
     """The guilty function first, and then whoever called for that work. Empty without a stack."""
     if report := report_in(finding):
         return [*report.stack[:1]]
     if is_about_dma(finding):
         return [stack[device_drivers_place(stack)] for stack in finding.stacks[:1]]
-    if finding.command and _command_is_to_blame(finding):
+    if finding.command and _sender_is_to_blame(finding):
         stack = finding.command.stack
         at = entries_of(stack)
-        guilty = _frame(stack, at.driver, at.innermost)
+        guilty: Frame | None = sender_of(stack)
     else:
         stack = next(iter(finding.stacks), ())
         at = entries_of(stack)
@@ -88,6 +106,8 @@ def culprits(finding: Finding) -> list[Frame]:
         caller = at.user if finding.verdict and at.leaves_flush_to_user else None
         own = at.driver if finding.verdict or not finding.edit else None
         guilty = _frame(stack, _place_of(finding.promised_by, stack), caller, own, at.innermost)
+    if lost := flush_path.follow(finding):
+        guilty = lost.suspects[0]
     return [frame for frame in dict.fromkeys([guilty, _frame(stack, at.user)]) if frame]
 
 
@@ -107,4 +127,6 @@ def implicated(finding: Finding) -> list[Frame]:
     if finding.command and _command_is_to_blame(finding):
         # Only the IOMMU's own code. Its caller may have meant the command for another edit.
         stacks.append(finding.command.stack[: entries_of(finding.command.stack).user])
+    if lost := flush_path.follow(finding):
+        stacks.append(lost.suspects)
     return [frame for stack in stacks for frame in without_interrupted(stack)]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from amdvi_lab.findings import blame
+from amdvi_lab.findings import blame, flush_path
 from amdvi_lab.findings.causes import by_cause
 from amdvi_lab.findings.kernel_warnings import report_in
 from amdvi_lab.selection import format_device
@@ -140,6 +140,8 @@ def _edit(finding: r.Finding) -> Lines:
     yield from _field(
         "then ran", *textwrap.wrap(", ".join(finding.ran), WIDTH, max_lines=RAN_LINES)
     )
+    if lost := flush_path.follow(finding):
+        yield from _field("lost", lost.how)
 
 
 def _trigger(finding: r.Finding) -> Lines:
@@ -153,8 +155,10 @@ def _trigger(finding: r.Finding) -> Lines:
 
 
 def summary_of(finding: r.Finding) -> str:
-    """The rule, the guilty function, and for whom that was working."""
-    names = map(str, blame.culprits(finding))
+    """The rule, the guilty function or two that may be, and for whom that was working."""
+    names = [*map(str, blame.culprits(finding))]
+    if other := blame.other_suspect(finding):
+        names[0] += f" or {other}"
     places = (f"{word} {name}" for word, name in zip((" in", ", for"), names, strict=False))
     return printable(finding.rule + "".join(places))
 

@@ -9,11 +9,11 @@ import fnmatch
 import re
 from collections.abc import Iterable, Sequence
 
-from amdvi_lab.guests import disassembly, dma_api, iommu_core, orc, tracers
+from amdvi_lab.guests import disassembly, dma_api, flush_arguments, iommu_core, orc, tracers
 from amdvi_lab.guests.elf import Function
 from amdvi_lab.guests.kinds import LINUX
 from amdvi_lab.guests.knowledge import NO_DMA_API, NO_NAMES, NO_SLABS, NO_UNWIND_DATA
-from amdvi_lab.guests.layouts import ROWS, Layouts, are_complete
+from amdvi_lab.guests.layouts import ROWS, FindType, Layouts, are_complete, parameters_of
 from amdvi_lab.guests.linux_image import BANNER, LinuxImage
 
 Keys = dict[str, Sequence[int] | Sequence[str]]
@@ -21,7 +21,7 @@ Keys = dict[str, Sequence[int] | Sequence[str]]
 KASLR_OFFSETS = (2 << 20, 512)  # their step and their number
 SETS_FRAME_POINTER = b"\x48\x89\xe5"  # mov %rsp, %rbp
 MAX_RANGES = 65536
-SANITIZER_ROWS = "lists", "sg-pointers", "device-name", "page-lru", "folio-batch"
+SANITIZER_ROWS = "lists", "sg-pointers", "device-name"
 
 # The compiler's suffixes. A clone is the whole function, and a cold part runs in its frame.
 # A .part is left out: it is called by itself, and the rest of the function may come after it.
@@ -44,8 +44,8 @@ def _flat(rows: Iterable[Sequence[int]]) -> list[int]:
 
 
 class Description:
-    def __init__(self, image: LinuxImage, layouts: Layouts) -> None:
-        self._image = image
+    def __init__(self, image: LinuxImage, layouts: Layouts, find_type: FindType) -> None:
+        self._image, self._find_type = image, find_type
         self._layouts = layouts if are_complete(layouts) else disassembly.layouts(image) | layouts
         has_variables = "init_task" in image.addresses
         variables = {"vmemmap_base": 0} if has_variables else disassembly.variables(image)
@@ -113,14 +113,27 @@ class Description:
             return {}
         return {"frame-pointers": [1], "frameless": _flat(frameless[:MAX_RANGES])}
 
+    def _flushing(self) -> list[int]:
+        """A clone, such as NAME.isra.0, has no type. Its arguments may lie anywhere."""
+        functions = [f for f in self._functions(LINUX.flushing) if ".cold" not in f.name]
+        # A morsel's functions take offsets, and not IOVAs.
+        names = {f.name for f in functions if not f.name.startswith("morsel_")}
+        parameters = parameters_of(self._find_type, names)
+        knows_gather = "gather" in self._layouts
+        rows = (
+            flush_arguments.row_for(parameters.get(f.name, []), knows_gather=knows_gather)
+            for f in functions
+        )
+        return _flat((f.start, *row) for f, row in zip(functions, rows, strict=True))
+
     def _flush_functions(self) -> Keys:
-        flushing = self._functions(LINUX.flushing)
         return {
             "promising": self._ranges(FLUSH_OWNERS),
             "deferring": self._ranges(DEFERRING),
             "queuing": self._ranges(QUEUING),
             "tasks": self._ranges(TASKS),
-            "flushing": [function.start for function in flushing if ".cold" not in function.name],
+            "flushing": self._flushing(),
+            **self._rows("gather"),
             "alloc-iova": [self._addresses.get(LINUX.alloc_iova, 0)],
             "free-iova": [self._addresses.get(LINUX.free_iova, 0)],
             "task-exit": [self._addresses.get(LINUX.task_exit, 0)],
@@ -152,11 +165,18 @@ class Description:
         missing = (key for key in keys if key not in self._layouts)
         return [*dict.fromkeys("struct " + re.split(r"\W", ROWS[key])[0] for key in missing)]
 
+    def _rows_for_page_frees(self) -> list[str]:
+        has_batches = "free_unref_folios" in self._addresses
+        return ["page-lru", "folio-batch"] if has_batches else ["page-lru"]
+
     def _mappings_need(self) -> list[str]:
         """What the tables cannot be compared with the core's calls without, and was not found."""
-        functions, keys = self._image.function_named, [*iommu_core.ESSENTIAL_ROWS]
+        functions = self._image.function_named
+        keys = [*iommu_core.ESSENTIAL_ROWS, *self._rows_for_page_frees()]
         if dma_api.has_lto(functions):
             return ["calls of the IOMMU core (link-time optimisation may inline them)"]
+        if "irq_remapping_activate" in functions:
+            keys.append("irq-number")
         if "iommu_map_shared_table" in functions:
             if self._image.version < iommu_core.FIRST_WITH_MOUNTS:
                 return ["current form of iommu_map_shared_table()"]
@@ -171,13 +191,21 @@ class Description:
             for name, action in iommu_core.FUNCTIONS.items()
             if (function := self._image.function_named.get(name))
         }
-        rows = self._rows(*iommu_core.ESSENTIAL_ROWS, *iommu_core.OPTIONAL_ROWS)
-        return {"core-functions": _flat(hooks.values()), **rows}
+        frees = {
+            function.start: (function.start, action)
+            for name, (action, _) in dma_api.FUNCTIONS.items()
+            if action in dma_api.FREES_PAGES and (function := self._image.function_named.get(name))
+        }
+        return {
+            "core-functions": _flat(hooks.values()),
+            "page-frees": _flat(frees.values()),
+            **self._rows(*iommu_core.ESSENTIAL_ROWS, *iommu_core.OPTIONAL_ROWS),
+            **self._rows("irq-number", *self._rows_for_page_frees()),
+        }
 
     def _sanitizer_needs(self) -> list[str]:
         """The functions and structures that it cannot run without, and that were not found."""
-        has_batches = "free_unref_folios" in self._addresses
-        keys = (key for key in SANITIZER_ROWS if key != "folio-batch" or has_batches)
+        keys = *SANITIZER_ROWS, *self._rows_for_page_frees()
         return [*self._missing(dma_api.ESSENTIAL), *self._missing_structs(keys)]
 
     def _sanitizer(self) -> Keys:
@@ -191,7 +219,7 @@ class Description:
         return {
             "hooks": _flat(hooks.values()),
             "consuming": self._ranges([f"{name}*" for name in dma_api.CONSUMING]),
-            **self._rows(*SANITIZER_ROWS, "slabs", "slab-cache"),
+            **self._rows(*SANITIZER_ROWS, *self._rows_for_page_frees(), "slabs", "slab-cache"),
         }
 
     def lacks(self) -> list[str]:

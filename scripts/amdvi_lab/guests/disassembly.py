@@ -39,6 +39,7 @@ STABLE = {
     "sg-dma-flags": ([28], "iommu_map_sg", {(28, BYTE)}),
     "domain-type": ([0], "iommu_iova_to_phys", {(0, INT)}),
     "shared-table": ([0, 8], "iommu_map_shared_table", {(0, POINTER), (8, POINTER)}),
+    "irq-number": ([4], "pci_msi_domain_write_msg", {(4, INT)}),
     "modules": ([8, 24], "find_module_all", {(8, POINTER), (24, ADDRESS_OF)}),
 }
 PT_REGS = [128, 32]  # `ip` and `bp`. This layout is the ABI of ptrace(), and cannot change.

@@ -114,16 +114,21 @@ ESSENTIAL = (
     *map(Need, ("devres_release_all", "rest_init")),
     Need("napi_consume_skb", along_with="__alloc_skb"),
 )
+# Each page goes back to the allocator through one of these.
+PAGE_FREES = (
+    Need("free_unref_page free_frozen_pages"),
+    Need("__free_frozen_pages", since=(6, 15)),
+    Need("__free_pages_ok", before=(6, 10)),
+    Need("free_unref_folios free_unref_page_list"),
+)
+FREES_PAGES = Action.FREE_PAGES, Action.FREE_BATCH, Action.FREE_LIST
 # Without one of these, it would only miss some bugs.
 WANTED = (
     Need("iommu_device_use_default_domain", since=(5, 19)),
     Need("machine_kexec", along_with="kernel_kexec"),
     *map(Need, ("kfree", "kmem_cache_free", "kmem_cache_free_bulk")),
     Need("kfree_nolock", since=(6, 18)),
-    Need("free_unref_page free_frozen_pages"),
-    Need("__free_frozen_pages", since=(6, 15)),
-    Need("__free_pages_ok", before=(6, 10)),
-    Need("free_unref_folios free_unref_page_list"),
+    *PAGE_FREES,
 )
 # Parts of names that only link-time optimisation makes: Clang's stubs for initcalls, whether it is
 # full or thin, and the suffixes of ThinLTO and of GCC

@@ -4,7 +4,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from amdvi_lab.guests.stacks import Frame, Stack, is_in, kind_of
+from amdvi_lab.guests.stacks import Frame, Stack, is_in, is_named, kind_of
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,13 @@ def entries_of(stack: Stack) -> Entries:
         user=None if layer is None else own_from(layer + 1),
         leaves_flush_to_user=layer is not None and stack[layer].function in kind.not_flushing,
     )
+
+
+def sender_of(stack: Stack) -> Frame:
+    """The function that chose a command. Those within it send any command, or any wait."""
+    kind, first = kind_of(stack), entries_of(stack).innermost
+    own = (frame for frame in stack[first:] if not is_named(frame, kind.sending + kind.waiting))
+    return next(own, stack[first])
 
 
 def device_drivers_place(stack: Stack) -> int:

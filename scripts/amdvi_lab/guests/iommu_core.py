@@ -3,7 +3,7 @@
 
 from enum import IntEnum, auto
 
-from amdvi_lab.guests.dma_api import Need
+from amdvi_lab.guests.dma_api import PAGE_FREES, Need
 
 
 class Action(IntEnum):
@@ -21,6 +21,9 @@ class Action(IntEnum):
     DETACH_PASID = auto()
     TRACK_DIRTY = auto()
     FREE = auto()
+    ACTIVATE_IRQ = auto()
+    FREE_IRQS = auto()
+    PROBE = auto()
     BOOT = auto()
     KEXEC = auto()
 
@@ -46,6 +49,9 @@ FUNCTIONS = {
     "amd_iommu_set_dirty_tracking": Action.TRACK_DIRTY,
     "iommu_domain_free": Action.FREE,
     "amd_iommu_domain_free": Action.FREE,
+    "irq_remapping_activate": Action.ACTIVATE_IRQ,
+    "irq_remapping_free": Action.FREE_IRQS,
+    "pci_device_probe": Action.PROBE,
     "rest_init": Action.BOOT,
     "machine_kexec": Action.KEXEC,
 }
@@ -62,6 +68,8 @@ ESSENTIAL = (
     Need("nested_attach_device", along_with="amd_iommu_alloc_domain_nested"),
     *map(Need, ("iommu_domain_free", "amd_iommu_domain_free", "rest_init")),
     Need("machine_kexec", along_with="kernel_kexec"),
+    Need("pci_device_probe", along_with="kernel_kexec"),
+    *PAGE_FREES,
 )
 # In our series for earlier versions, iommu_map_shared_table() had other arguments.
 FIRST_WITH_MOUNTS = (7, 3)

@@ -36,9 +36,13 @@ class GuestKind:
     tasks: tuple[str, ...] = ()
     task_exit: str = ""  # the last function that a task calls
     flushing: tuple[str, ...] = ()  # on the way from a store to its invalidation commands
-    not_flushing: tuple[
-        str, ...
-    ] = ()  # these change page tables, and leave the flush to their callers
+    flushing_for_maps: tuple[str, ...] = ()  # those of them that matter only under NpCache
+    seldom_flushing: tuple[str, ...] = ()  # those that rightly send nothing in most domains
+    waiting: tuple[str, ...] = ()  # those that send a completion wait, or poll for its end
+    polling: tuple[str, ...] = ()  # those of them that only poll
+    sending: tuple[str, ...] = ()  # those that put any command into the ring
+    # These change page tables, and leave the flush to their callers.
+    not_flushing: tuple[str, ...] = ()
 
 
 LINUX = GuestKind(
@@ -56,7 +60,10 @@ LINUX = GuestKind(
         ("drivers/iommu/", "kernel/dma/"),
         ("iommu_*", "__iommu_*", "dma_*", "__dma_*", "fq_*", "__unmap_range*", "__map_range*"),
     ),
-    helpers=Layer(("include/", "arch/"), ("memset*", "__memset*", "memcpy*", "__memcpy*")),
+    helpers=Layer(
+        ("include/", "arch/", "drivers/iommu/generic_pt/fmt/", "drivers/iommu/generic_pt/pt_"),
+        ("memset*", "__memset*", "memcpy*", "__memcpy*"),
+    ),
     users=Layer(("drivers/iommu/iommufd/",)),
     services=Layer(
         ("mm/", "lib/", "block/", "net/core/", "drivers/base/"),
@@ -99,13 +106,20 @@ LINUX = GuestKind(
         *("*iommu*flush*", "*flush_dte*", "*flush_iotlb*", "*domain_flush*", "*flush_pasid*"),
         *("*irt_flush*", "*iotlb_sync*", "iommu_sync_*", "fq_flush_*", "vfio_sync_unpin*"),
         *("*iommu_queue_command*", "*iommu_completion_wait*", "wait_on_sem*"),
-        *("morsel_flush_domains", "morsel_domains_added"),
+        *("sva_*invalidate_secondary_tlbs", "morsel_flush_domains", "morsel_domains_added"),
     ),
+    flushing_for_maps=("*sync_map*", "morsel_domains_added"),
+    seldom_flushing=("amd_iommu_flush_demand_pasid",),
+    waiting=("*completion_wait*", "*flush_complete*", "wait_on_sem*"),
+    polling=("wait_on_sem*",),
+    sending=("*iommu_queue_command*", "copy_cmd_to_buffer"),
     not_flushing=("iommu_unmap_fast",),
 )
 XEN = GuestKind(
     driver=Layer(("drivers/passthrough/amd/",)),
     dma_layers=Layer(("drivers/passthrough/",)),
     helpers=Layer(("include/", "arch/x86/include/")),
+    waiting=("flush_command_buffer",),
+    sending=("*_iommu_command*",),
 )
 KINDS = (LINUX, XEN)

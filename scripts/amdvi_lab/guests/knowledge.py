@@ -77,7 +77,8 @@ def _describe(
         debug = Elf(files.enter_context(debug_file.open("rb"))) if debug_file else None
         if is_linux(image):
             linux = LinuxImage(image, symbols_of(image, debug))
-            description = Description(linux, layouts.of_kernel(image, debug_file, tree))
+            types = layouts.types_of_kernel(image, debug_file)
+            description = Description(linux, layouts.of_kernel(types, debug_file, tree), types)
             (output / "description").write_text(str(description))
             lacks, dma_lacks = description.lacks(), description.dma_lacks()
             functions = linux.functions

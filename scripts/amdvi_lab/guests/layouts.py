@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The offsets in Linux's structures that QEMU needs, from the kernel's own types.
+"""The offsets in Linux's structures, and the parameters of its functions, from its own types.
 
 The types come from its BTF, or else from its DWARF. CONFIG_DEBUG_INFO_REDUCED leaves out
 `struct page` and others, so then we compile a file in the kernel's build tree.
@@ -10,7 +10,7 @@ import shlex
 import struct
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from amdvi_lab.guests.elf import UNREADABLE, Elf
 
 # The numbers of each of ROWS that could be found
 Layouts = dict[str, list[int]]
-# From a name such as "struct page". Raises LookupError.
+# From a name such as "struct page" or "function iommu_map". Raises LookupError.
 FindType = Callable[[str], drgn.Type]
 
 # By the description's key. STRUCT is a size, and STRUCT.MEMBER an offset. A `|` separates the
@@ -42,6 +42,8 @@ ROWS = {
     "sg-dma-flags": "scatterlist.dma_flags",
     "domain-type": "iommu_domain.type",
     "folio-pincount": "folio._pincount",
+    "irq-number": "irq_data.irq",
+    "gather": "iommu_iotlb_gather.start iommu_iotlb_gather.end",
     "sva": "iommu_domain.mm mm_struct.pgd",
     "shared-table": "iommu_shared_table.root iommu_shared_table.size",
     "modules": "module.list module.name",
@@ -56,7 +58,7 @@ ROWS = {
 # In include/linux, as far as a version has them. mm/slab_common.c itself brings the slab's types.
 HEADERS = (
     *("device.h", "module.h", "scatterlist.h", "pagevec.h", "folio_batch.h"),
-    *("iommu.h", "iommu-shared-table.h"),
+    *("iommu.h", "iommu-shared-table.h", "irq.h"),
 )
 INCLUDE = "#if __has_include(<linux/{0}>)\n#include <linux/{0}>\n#endif\n"
 # Flags of kbuild's that would write into the tree, or keep types out of the object file
@@ -66,7 +68,8 @@ COMPILE_SECONDS = 300
 BTF_HEADER = struct.Struct("<HxxIIII")
 BTF_MAGIC = 0xEB9F
 BTF_WORDS = struct.Struct("<III")  # btf_type, btf_member and btf_array each have three
-BTF_ARRAY, BTF_STRUCT, BTF_UNION, BTF_ENUM = 3, 4, 5, 6
+BTF_ARRAY, BTF_STRUCT, BTF_UNION, BTF_ENUM, BTF_FUNC, BTF_FUNC_PROTO = 3, 4, 5, 6, 12, 13
+BTF_KEYWORDS = {BTF_STRUCT: "struct", BTF_ENUM: "enum", BTF_FUNC: "function"}
 # By kind: the bytes that follow a btf_type, once and for each of its members
 BTF_EXTRA = {1: (4, 0), 3: (12, 0), 4: (0, 12), 5: (0, 12), 6: (0, 8), 13: (0, 8), 14: (4, 0)}
 BTF_EXTRA |= {15: (0, 12), 17: (4, 0), 19: (0, 12)}
@@ -81,7 +84,7 @@ def _number(find_type: FindType, term: str) -> int:
     return int(drgn.offsetof(found, member) if member else drgn.sizeof(found))
 
 
-def _layouts(find_type: FindType) -> Layouts:
+def from_types(find_type: FindType) -> Layouts:
     layouts: Layouts = {}
     for key, forms in ROWS.items():
         for form in forms.split("|"):
@@ -95,7 +98,7 @@ def _program() -> drgn.Program:
     return drgn.Program(drgn.Platform(drgn.Architecture.X86_64))
 
 
-def from_btf(data: bytes) -> Layouts:
+def types_in_btf(data: bytes) -> FindType:
     """drgn does not read BTF, so this makes its types. Scalars all become `int`."""
     magic, header_size, types_at, types_size, strings_at = BTF_HEADER.unpack_from(data)
     if magic != BTF_MAGIC:
@@ -120,6 +123,11 @@ def from_btf(data: bytes) -> Layouts:
                 for name, inner, bits in BTF_WORDS.iter_unpack(extra)
             ]
             return program.struct_type(None, size, members)
+        if kind == BTF_FUNC:
+            return make_type(size)
+        if kind == BTF_FUNC_PROTO:
+            names = (text(name) for name, _ in struct.iter_unpack("<II", extra))
+            return program.function_type(integer, [drgn.TypeParameter(integer, n) for n in names])
         return integer
 
     program, types, numbers = _program(), [(0, 0, b"")], dict[str, int]()
@@ -129,19 +137,39 @@ def from_btf(data: bytes) -> Layouts:
         kind, start = info >> 24 & 0x1F, at + BTF_WORDS.size
         once, each = BTF_EXTRA.get(kind, (0, 0))
         at = start + once + each * (info & 0xFFFF)
-        if keyword := {BTF_STRUCT: "struct", BTF_ENUM: "enum"}.get(kind):
+        if keyword := BTF_KEYWORDS.get(kind):
             numbers.setdefault(f"{keyword} {text(name)}", len(types))
         types.append((kind, size, data[start:at]))
-    return _layouts(lambda name: make_type(numbers[name]))
+    return lambda name: make_type(numbers[name])
 
 
-def from_dwarf(path: Path) -> Layouts:
+def types_in_dwarf(path: Path) -> FindType:
+    def find_type(name: str) -> drgn.Type:
+        function = name.removeprefix("function ")
+        try:
+            return program.type(name) if function == name else program.function(function).type_
+        except Exception as error:
+            raise LookupError(name) from error
+
     program = _program()
-    # drgn raises a plain Exception for damaged DWARF.
+    # drgn raises a plain Exception for damaged DWARF, here or at a look-up.
     with suppress(Exception):
         program.extra_module(path.name, create=True).try_file(path, force=True)
-        return _layouts(program.type)
-    return {}
+    return find_type
+
+
+def no_type(name: str) -> drgn.Type:
+    raise LookupError(name)
+
+
+def parameters_of(find_type: FindType, functions: Iterable[str]) -> dict[str, list[str]]:
+    """Their names, for each function that the types describe"""
+    found = {}
+    for function in functions:
+        with suppress(LookupError):
+            parameters = find_type(f"function {function}").parameters
+            found[function] = [parameter.name or "" for parameter in parameters]
+    return found
 
 
 def from_build_tree(tree: Path, vmlinux: Path) -> Layouts:
@@ -167,7 +195,7 @@ def from_build_tree(tree: Path, vmlinux: Path) -> Layouts:
         )
         used = (tree / name for name in dependencies.read_text().split() if name.endswith(".h"))
         is_stale = max(header.stat().st_mtime for header in used) > vmlinux.stat().st_mtime
-        return {} if is_stale else from_dwarf(output)
+        return {} if is_stale else from_types(types_in_dwarf(output))
 
 
 def are_complete(layouts: Layouts) -> bool:
@@ -175,11 +203,15 @@ def are_complete(layouts: Layouts) -> bool:
     return "pages" in layouts or "page-lru" in layouts
 
 
-def of_kernel(elf: Elf, vmlinux: Path | None, tree: Path | None) -> Layouts:
-    """Without `tree`, the folder of `vmlinux` may be its build tree."""
+def types_of_kernel(elf: Elf, vmlinux: Path | None) -> FindType:
     with suppress(*UNREADABLE):
-        return from_btf(elf.section(".BTF").content)
-    layouts = from_dwarf(vmlinux) if vmlinux else {}
+        return types_in_btf(elf.section(".BTF").content)
+    return types_in_dwarf(vmlinux) if vmlinux else no_type
+
+
+def of_kernel(find_type: FindType, vmlinux: Path | None, tree: Path | None) -> Layouts:
+    """Without `tree`, the folder of `vmlinux` may be its build tree."""
+    layouts = from_types(find_type)
     if vmlinux and not are_complete(layouts):
         with suppress(*UNREADABLE, subprocess.SubprocessError):
             layouts |= from_build_tree(tree or vmlinux.parent, vmlinux)

@@ -47,14 +47,18 @@ def kind_of(stack: Stack) -> GuestKind:
 
 
 @lru_cache(maxsize=4096)
-def _is_named_in(function: str, layer: Layer) -> bool:
-    return any(fnmatchcase(function, pattern) for pattern in layer.functions)
+def _matches(function: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(function, pattern) for pattern in patterns)
+
+
+def is_named(frame: Frame, patterns: tuple[str, ...]) -> bool:
+    return _matches(frame.function, patterns)
 
 
 def is_in(frame: Frame, *layers: Layer) -> bool:
     if frame.file:
         return any(frame.file.startswith(layer.folders) for layer in layers)
-    return any(_is_named_in(frame.function, layer) for layer in layers)
+    return any(is_named(frame, layer.functions) for layer in layers)
 
 
 def tidy(stack: Stack) -> Stack:
@@ -64,7 +68,7 @@ def tidy(stack: Stack) -> Stack:
         n
         for n, frame in enumerate(stack)
         if frame.file.endswith(markers.folders)
-        or (not frame.file and _is_named_in(frame.function, markers))
+        or (not frame.file and is_named(frame, markers.functions))
     ]
     frames = stack[sending[-1] + 1 :] if sending else stack
     return tuple(next(same) for _, same in groupby(frames, lambda f: (f.address, f.function)))
@@ -72,8 +76,8 @@ def tidy(stack: Stack) -> Stack:
 
 def without_interrupted(stack: Stack) -> Stack:
     """Up to the entry of any interrupt."""
-    interrupts = kind_of(stack).interrupts
-    entries = (n + 1 for n, frame in enumerate(stack) if _is_named_in(frame.function, interrupts))
+    interrupts = kind_of(stack).interrupts.functions
+    entries = (n + 1 for n, frame in enumerate(stack) if is_named(frame, interrupts))
     return stack[: next(entries, None)]
 
 
@@ -97,7 +101,7 @@ def _first_outside(stack: Stack, *layers: Layer) -> str:
     for n, frame in enumerate(stack):
         if frame.module or n > start + 2:
             break
-        if any(_is_named_in(frame.function, layer) for layer in layers):
+        if any(is_named(frame, layer.functions) for layer in layers):
             start = n + 1
     return next((frame.function for frame in stack[start:] if frame.function), "")
 

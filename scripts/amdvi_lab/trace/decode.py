@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amdvi_lab.guests.stacks import functions_in_turn
+from amdvi_lab.guests.stacks import Frame, Stack, functions_in_turn
 from amdvi_lab.trace import facts, layout
 from amdvi_lab.trace import records as r
 from amdvi_lab.trace.file import MALFORMED, TraceFile, expect
@@ -153,6 +153,28 @@ class Decoder:
             return value
         return value if isinstance(value, str) else json.dumps(value)
 
+    def _flush_calls(self, calls: Any, addresses: Stack) -> tuple[r.FlushCall, ...]:
+        """`addresses` has the frames of each function and caller."""
+
+        def frames_at(address: Any) -> Stack:
+            frames = (frame for frame in addresses if frame.address == address)
+            return tuple(frames) or (Frame(expect(int, address)),)
+
+        def parse(call: dict[str, Any]) -> r.FlushCall:
+            arguments = {name: value for name, value in call.items() if isinstance(value, dict)}
+            wrong = [facts.argument(n, **v) for n, v in arguments.items() if not v["is_right"]]
+            return r.FlushCall(
+                function=frames_at(call["function"])[-1],
+                caller=frames_at(call["caller"]),
+                sp=expect(int, call["sp"]),
+                has_queued=bool(call["has_queued"]),
+                is_right=bool(arguments) and not wrong,
+                wrong=", ".join(wrong),
+                is_gather="gather" in call,
+            )
+
+        return tuple(map(parse, expect(list, calls)))
+
     def _finding(self, raw: Raw, values: Any) -> r.Finding:
         def use(values: Any) -> r.Use:
             time, address, count = (expect(int, values[n]) for n in ("time_ns", "address", "count"))
@@ -168,6 +190,9 @@ class Decoder:
             "ran": lambda number: functions_in_turn(self._index.stack(expect(int, number))),
             "command": self._embedded_command,
         }
+        if "ran" in values:
+            ran = self._index.stack(expect(int, values["ran"]))
+            parsers["calls"] = lambda calls: self._flush_calls(calls, ran)
         names = expect(str, values.pop("rule")), expect(str, values.pop("title"))
         known = {name: parse(values.pop(name)) for name, parse in parsers.items() if name in values}
         known |= {n: values.pop(n) for n, t in LATER_FIELDS.items() if type(values.get(n)) is t}

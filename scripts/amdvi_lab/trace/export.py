@@ -22,7 +22,7 @@ FORMAT = 1
 
 # As strings: spreadsheets and JavaScript would round a 64-bit number.
 HEXADECIMAL = {"address", "last", "size", "entry", "target", "flags", "extent"}
-HEXADECIMAL |= {"cause", "promised_by", "value"}
+HEXADECIMAL |= {"cause", "promised_by", "value", "sp"}
 DEVICES = ("device", "cached_by")
 RECORD_TYPES = (
     *(r.Command, r.Fault, r.PageRequest, r.Translation, r.Step),
@@ -31,7 +31,7 @@ RECORD_TYPES = (
 # A new column goes at the end, so that the others keep their places.
 LAST_COLUMNS: tuple[str, ...] = ("last", "pde", "caller", "details")
 LAST_COLUMNS += ("store", "owed", "cause", "promised_by", "warning", "also", "rights", "ran")
-LAST_COLUMNS += ("value",)
+LAST_COLUMNS += ("value", "calls")
 FIELDS = {field.name: field.type for kind in RECORD_TYPES for field in fields(kind)}
 COLUMNS = ("format", "kind", *(name for name in FIELDS if name not in LAST_COLUMNS), *LAST_COLUMNS)
 FORMULA_STARTS = ("=", "+", "-", "@", "'")

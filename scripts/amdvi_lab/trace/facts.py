@@ -202,6 +202,16 @@ def _device_entry(device: int, word0: int, word1: int) -> str:
     return f"{format_device(device)} has {word0:#018x} {word1:#018x}"
 
 
+def argument(name: str, first: int = 0, last: int = 0, id: int = 0, **_: int) -> str:
+    """One that a flush function was given"""
+    ids = {
+        "device": f"device {format_device(id)}",
+        "domain": f"domain {id}",
+        "pasid": f"PASID {id}",
+    }
+    return ids.get(name, f"{first:#x}-{last:#x}" if first <= last else "an empty range")
+
+
 def _use(kind: str, **numbers: int) -> dict[str, str | int]:
     return {"access": "ATS request" if kind == "ats" else kind, **numbers}
 

@@ -240,6 +240,21 @@ class Use:
 
 
 @dataclass(frozen=True)
+class FlushCall:
+    """A call of a function that lies on the way from a store to its flush."""
+
+    MAX_LISTED: ClassVar[int] = 32  # in one finding
+
+    function: Frame
+    caller: Stack  # the frames at the call, of which all but the last were inlined
+    sp: int
+    has_queued: bool  # whether its CPU queued a command before the next such call
+    is_right: bool = False  # it was given a range or an ID, and each is what the store required
+    wrong: str = ""  # the argument that is not what the store required, in words
+    is_gather: bool = False  # whether that is the range of a struct iommu_iotlb_gather
+
+
+@dataclass(frozen=True)
 class Finding(Ranged):
     """docs/rules.md explains the rules, and docs/checker.md the triggers.
 
@@ -275,6 +290,12 @@ class Finding(Ranged):
     warning: bool = False
     also: tuple[str, ...] = ()  # the titles of those of its cause that were folded into it
     ran: tuple[str, ...] = ()  # the flushing functions entered after `edit`, and their callers
+    calls: tuple[FlushCall, ...] = ()  # the calls of those functions, in turn
+
+    @property
+    def command_is_of_required_kind(self) -> bool:
+        """True too if either the command or what was required is unknown."""
+        return not (self.owed and self.command) or self.owed.startswith(self.command.opcode.name)
 
     @property
     def stacks(self) -> list[Stack]:

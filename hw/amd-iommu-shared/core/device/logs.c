@@ -46,6 +46,7 @@ static AviLogResult append(AviIommu *iommu, AviRing *log, const LogBits *bits,
                             entry, bits->words)) {
         return AVI_LOG_UNWRITABLE;
     }
+    AVI_NOTIFY(iommu, logged, avi_ring_address(log, log->tail));
     log->tail = next_tail;
     if (bits == &ga_bits && iommu->state.ga_tail_copy) {
         iommu->host->write(iommu->opaque, iommu->state.ga_tail_copy, &next_tail,

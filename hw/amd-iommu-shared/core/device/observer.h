@@ -38,6 +38,8 @@ typedef struct AviObserver {
     /* After a memory request's walk. @page is NULL if it faulted. */
     void (*translated)(void *opaque, const AviWalk *walk,
                        const AviRequest *request, const AviPage *page);
+    /* Instead of translated(), while the IOMMU is off */
+    void (*passed_through)(void *opaque, const AviRequest *request);
     /* After an interrupt's walk, if the IOMMU is on */
     void (*interrupt_walked)(void *opaque, const AviWalk *walk, uint32_t data,
                              AviRemap result);
@@ -46,6 +48,8 @@ typedef struct AviObserver {
     /* @entry is as the log holds it. */
     void (*page_requested)(void *opaque, const AviSource *source,
                            const uint64_t entry[2], AviLogResult result);
+    /* Any of the three logs has written an entry there. */
+    void (*logged)(void *opaque, uint64_t address);
     void (*buffer_held)(void *opaque, const AviRequest *request,
                         uint64_t length, const void *pointer);
     void (*buffer_released)(void *opaque, uint16_t device, const void *pointer);

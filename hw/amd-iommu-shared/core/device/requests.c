@@ -18,8 +18,11 @@ AviOutcome avi_translate(AviIommu *iommu, const AviRequest *request,
         walk.journal->nested_count = walk.path->length = 0;
     }
     outcome = avi_walk_request(&walk, request, page);
-    if (outcome == AVI_IS_INTERRUPT ||
-        !avi_enabled(iommu, AVI_CONTROL_IOMMU_EN)) {
+    if (outcome == AVI_IS_INTERRUPT) {
+        return outcome;
+    }
+    if (!avi_enabled(iommu, AVI_CONTROL_IOMMU_EN)) {
+        AVI_NOTIFY(iommu, passed_through, request);
         return outcome;
     }
 

@@ -33,6 +33,8 @@ typedef enum AviOwnerKind {
     AVI_TASK_OWNS,
     /* The DMA API, before it frees the IOVA. Lazy mode does that much later. */
     AVI_DMA_API_OWNS,
+    /* For a table of the kernel's own: whoever frees it, before they do */
+    AVI_FREE_OWNS,
 } AviOwnerKind;
 
 /* A word on a stack, by its physical address, and the return address in it */
