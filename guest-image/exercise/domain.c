@@ -5,6 +5,8 @@
  * libmorsel opens the devices. The maps are our own, since the library would
  * refuse the bad ones, and unmaps only one mapping at a time.
  */
+#include <fcntl.h>
+
 #include <linux/vfio.h>
 
 #include "exercise.h"
@@ -20,6 +22,15 @@ void open_probe(struct probe *other, unsigned int index)
 	other->device = morsel_device_open(domain, address, MORSEL_DEVICE_TAKE);
 	other->bar = other->device ? morsel_device_bar(other->device, 0, NULL) : NULL;
 	must(other->bar);
+}
+
+int open_probe_attribute(const char *name, int flags)
+{
+	char address[MORSEL_ADDRESS_SIZE], path[96];
+
+	must(!morsel_find_device(DMA_PROBE_VENDOR_ID, DMA_PROBE_DEVICE_ID, 0, address));
+	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/%s", address, name);
+	return open(path, flags | O_CLOEXEC);
 }
 
 void open_domain(void)

@@ -60,6 +60,8 @@ void open_domain(void);
 void close_domain(void);
 /* Adds a further dma-probe to the domain. */
 void open_probe(struct probe *other, unsigned int index);
+/* A sysfs file of the first dma-probe, or -1 */
+int open_probe_attribute(const char *name, int flags);
 /* Present and zeroed. It is aligned to a huge page, and made of them if @huge. */
 char *new_memory(size_t size, bool huge);
 /* Returns 0 or an errno. */

@@ -8,16 +8,6 @@
 #define DRIVER	"/sys/bus/pci/drivers/uio_pci_sva"
 #define SIZE	(8 * PAGE)
 
-static char address[MORSEL_ADDRESS_SIZE];
-
-static int open_attribute(const char *name, int flags)
-{
-	char path[96];
-
-	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/%s", address, name);
-	return open(path, flags | O_CLOEXEC);
-}
-
 static void write_and_close(int fd, const char *text)
 {
 	TRY(write(fd, text, strlen(text)));
@@ -27,17 +17,19 @@ static void write_and_close(int fd, const char *text)
 /* The device stays bound, since in Linux 7.3 that driver leaks its MSI when it is unbound. */
 static void bind_driver(void)
 {
+	char address[MORSEL_ADDRESS_SIZE];
+
 	if (access(DRIVER, F_OK))
 		skip("needs CONFIG_UIO_PCI_GENERIC_SVA");
 	must(!morsel_find_device(DMA_PROBE_VENDOR_ID, DMA_PROBE_DEVICE_ID, 0, address));
-	if (open_attribute("uio", O_PATH) < 0) {
-		if (open_attribute("driver", O_PATH) >= 0)
-			write_and_close(open_attribute("driver/unbind", O_WRONLY), address);
-		write_and_close(open_attribute("driver_override", O_WRONLY), "uio_pci_sva");
+	if (open_probe_attribute("uio", O_PATH) < 0) {
+		if (open_probe_attribute("driver", O_PATH) >= 0)
+			write_and_close(open_probe_attribute("driver/unbind", O_WRONLY), address);
+		write_and_close(open_probe_attribute("driver_override", O_WRONLY), "uio_pci_sva");
 		write_and_close(open(DRIVER "/bind", O_WRONLY | O_CLOEXEC), address);
 	}
 	probe.bar = (void *)TRY(mmap(NULL, DMA_PROBE_BAR_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
-				     open_attribute("resource0", O_RDWR), 0));
+				     open_probe_attribute("resource0", O_RDWR), 0));
 }
 
 /* The device shares this process's address space for as long as the result is open. */
@@ -48,7 +40,7 @@ static int bind_process(void)
 
 	if (fd < 0)
 		skip("the driver does not offer SVA for this device");
-	TRY(read(open_attribute("pasid", O_RDONLY), pasid, sizeof(pasid) - 1));
+	TRY(read(open_probe_attribute("pasid", O_RDONLY), pasid, sizeof(pasid) - 1));
 	probe_use_page_requests(&probe, true);
 	probe_set(&probe, DMA_PROBE_PASID, strtoul(pasid, NULL, 10));
 	return fd;

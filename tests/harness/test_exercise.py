@@ -135,7 +135,7 @@ def test_all_of_it_passes_on_our_kernel_and_reaches_most_of_the_driver(tmp_path)
     files = [coverage[f"amd/{name}.c"] for name in ("iommu", "pasid", "ppr", "nested")]
     ran, total = sum(sum(lines.values()) for lines in files), sum(map(len, files))
     print(f"{ran} of {total} lines")
-    assert ran >= 0.78 * total
+    assert ran >= 0.80 * total
 
 
 @pytest.mark.long

@@ -24,6 +24,7 @@ class Rig:
     properties: Sequence[str] = ()
     devices: Sequence[str] = ()
     reboots: bool = False
+    memory: str | None = None
 
     def config(self, users: VmConfig) -> VmConfig:
         """Of two settings for one parameter or property, the later wins."""
@@ -35,6 +36,7 @@ class Rig:
             properties=(*users.properties, *self.properties),
             devices=self.devices,
             reboots=self.reboots,
+            memory=self.memory or users.memory,
         )
 
 
@@ -64,7 +66,7 @@ SECOND_PROBE = "dma-probe"
 # The firmware numbers buses by their bridges' slots, and these bridges have the lowest.
 VIRTIO = "pcie-root-port,id=virtio,addr=02.0", "virtio-blk,ats=on,bus=virtio"
 VIRTIO_AT = "0000:01:00.0"
-BRIDGE = "pcie-pci-bridge,id=bridge", "nvme,bus=bridge,addr=01.0"
+BRIDGE = "pcie-pci-bridge,id=bridge", "nvme,bus=bridge,addr=01.0", "nvme,bus=bridge,addr=02.0"
 BEHIND_BRIDGE = "0000:01:01.0"
 FAR_PROBE = "iommu,id=far", "dma-probe,bus=far"
 
@@ -76,7 +78,7 @@ RIGS = (
             steps.retype(),
             steps.MOVE_INTERRUPTS,
             *_through_both(*PAGES, *DEVICES, "interrupts"),
-            *programs("vfio", "event_log_overflow"),
+            *programs("vfio", "event_log_overflow", "unwanted_page_request"),
             *programs("iommufd", *HWPTS, *NESTED),
             steps.REMOVE_AND_RESCAN,
             *programs("sva", *SVA),
@@ -120,8 +122,8 @@ RIGS = (
         ),
         properties=("command-delay-ns=2000000",),
     ),
-    # The drive has its bridge's requester ID. Where a bug loses its interrupts, each command
-    # takes as long as NVMe's time-out.
+    # The drives have their bridge's requester ID, and share an interrupt table. Where a bug loses
+    # their interrupts, each command takes as long as NVMe's time-out.
     Rig(
         "bridge",
         (steps.drive_io("nvme", BEHIND_BRIDGE), steps.MOVE_INTERRUPTS),
@@ -142,7 +144,8 @@ RIGS = (
         (steps.drive_io("nvme"), steps.retype(), *programs("vfio", "rights")),
         properties=(
             *("preboot=on", "unity=0x90000-0x93fff@00:03.0", "exclusion=0x98000-0x98fff@00:03.0"),
-            *("acpi-devices=AMDI0020:ID00@00:14.5", "ivrs-omit=00:04.0"),
+            "acpi-devices=AMDI0020:ID00@00:14.5+AMDI0020:ID01@00:14.5",
+            "ivrs-omit=00:04.0",
         ),
     ),
     Rig(
@@ -161,6 +164,17 @@ RIGS = (
         (steps.SUSPEND, *programs("vfio", "rights", "interrupts")),
         append="iommu.strict=0",
         reboots=True,
+    ),
+    Rig(
+        "linux-selftests",
+        (
+            *map(steps.vfio_selftest, ("pci_device", "iommufd_setup")),
+            *map(steps.vfio_selftest, ("dma_mapping", "dma_mapping_mmio")),
+            # The storm copies 250 GiB.
+            steps.vfio_selftest("pci_driver", "-T memcpy_storm"),
+        ),
+        devices=("igb",),
+        memory="3G",
     ),
 )
 

@@ -4,6 +4,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from amdvi_lab.build import kselftests
+from amdvi_lab.build.parts import LINUX_SERIES
 from amdvi_lab.vm import Vm
 
 # A step's script exits with this if the kernel cannot do it. Its last line then says why.
@@ -130,6 +132,27 @@ def hot_plug(port: str) -> Step:
 
     script = '[ -n "$(ls /sys/bus/pci/slots)" ] || cannot "needs CONFIG_HOTPLUG_PCI"'
     return _with_nvme("hot-plug/drive-comes-and-goes", script, plug, unplug)
+
+
+def vfio_selftest(name: str, options: str = "") -> Step:
+    """One of Linux's own, on an igb. It is from our kernel's version, so an older may fail it."""
+    script = f"""
+(echo {LINUX_SERIES}; uname -r) | sort -Vc 2>&- || cannot "needs Linux {LINUX_SERIES} or later"
+{_load("vfio_pci")}; {_load("iommufd")}
+[ -e /dev/iommu -a -e /sys/class/vfio-dev ] || cannot "needs CONFIG_IOMMUFD"
+[ -e /dev/vfio/vfio ] || cannot "needs CONFIG_VFIO_CONTAINER"
+card=$(dirname $(grep -l 0x10c9 /sys/bus/pci/devices/*/device))
+[ ! -e $card/driver ] || echo ${{card##*/}} >$card/driver/unbind
+echo vfio-pci >$card/driver_override
+echo ${{card##*/}} >/sys/bus/pci/drivers_probe
+echo ${{card##*/}} >/tmp/card
+"""
+
+    def run(vm: Vm) -> str:
+        vm.put(kselftests.RECIPE.ensure() / f"vfio_{name}_test", "/tmp/selftest")
+        return f"/tmp/selftest {options} $(cat /tmp/card)"
+
+    return Step(f"vfio/{name.replace('_', '-')}", FUNCTIONS + script, (run,))
 
 
 def _then_round_trip(vm: Vm) -> str:
