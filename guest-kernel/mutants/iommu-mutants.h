@@ -17,6 +17,7 @@ _Bool iommu_mutant_meet(unsigned int number, void *returns_to);
 	((matters) && iommu_mutant_meet(number, __builtin_return_address(0)))
 
 #define MUTANT_SKIP(skip, call)	((skip) ? (typeof(call))0 : (call))
+#define MUTANT_NEGATE(negate, condition)	((negate) ? !(condition) : !!(condition))
 
 /* From this size on, a flush is for everything. */
 #define MUTANT_IS_PARTIAL(size)	((size) < 1ULL << 52)

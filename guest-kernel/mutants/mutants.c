@@ -1,25 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The switch for generated bugs: mutants.chosen=NUMBER, which root can also
- * set at run time. mutants.visits says how often each was reached, on or not.
+ * set at run time. /proc/iommu-mutants lists those that were reached, on or not,
+ * since it was last read.
  *
- * Nothing is locked. A race can lose a visit but not all of them, or log a
- * caller twice.
+ * Nothing is locked. A race can log a caller twice.
  */
+#include <linux/bitmap.h>
 #include <linux/console.h>
 #include <linux/iommu-mutants.h>
 #include <linux/kernel.h>
 #include <linux/moduleparam.h>
+#include <linux/proc_fs.h>
+#include <linux/seq_file.h>
 
-/* Their visits must fit in the page that sysfs gives. */
-#define MAX_MUTANTS	512
+#define MAX_MUTANTS	4096
 #define MAX_CALLERS	32
 
 unsigned int iommu_mutant;
 module_param_named(chosen, iommu_mutant, uint, 0600);
 
-static unsigned int visits[MAX_MUTANTS];
-module_param_array(visits, uint, NULL, 0400);
+static DECLARE_BITMAP(visited, MAX_MUTANTS);
+
+/* If the buffer was too small, seq_file calls this again. */
+static int show_visited(struct seq_file *file, void *unused)
+{
+	unsigned int number;
+
+	for_each_set_bit(number, visited, MAX_MUTANTS)
+		seq_printf(file, "%u\n", number);
+	if (!seq_has_overflowed(file))
+		bitmap_zero(visited, MAX_MUTANTS);
+	return 0;
+}
+
+static int __init mutants_init(void)
+{
+	return proc_create_single("iommu-mutants", 0400, NULL, show_visited) ? 0 : -ENOMEM;
+}
+late_initcall(mutants_init);
 
 /* On the console, so that the harness learns of it even if the guest then dies */
 static void log_once(void *site, void *returns_to)
@@ -47,7 +66,7 @@ noinline bool iommu_mutant_meet(unsigned int number, void *returns_to)
 {
 	if (WARN_ON_ONCE(number >= MAX_MUTANTS))
 		return false;
-	visits[number]++;
+	set_bit(number, visited);
 	if (!mutant_is(number))
 		return false;
 	log_once(__builtin_return_address(0), returns_to);

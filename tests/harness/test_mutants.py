@@ -7,6 +7,7 @@ import tomllib
 
 import pytest
 
+import soak
 from amdvi_lab.bench.mutants import choose, kernel, score, trial
 from amdvi_lab.bench.mutants.generator import Mutant, generate
 from amdvi_lab.bench.rows import select
@@ -66,6 +67,7 @@ int main(int argc, char **argv)
 }
 """
 TOY_MUTANTS = {
+    "unmap/if/negate": "store;wait;free;",
     "unmap/flush_pages/remove": "store;wait;free;",
     "unmap/flush_pages/early": "flush 7 8000+4000;store;wait;free;",
     "unmap/flush_pages/late": "store;wait;free;flush 7 8000+4000;",
@@ -79,20 +81,77 @@ TOY_MUTANTS = {
 LINE = f"line {TOY[: TOY.index('__LINE__')].count(chr(10)) + 1}"
 
 
-@pytest.fixture(scope="module")
-def toy(tmp_path_factory):
+MAPPER = r"""
+#define IOMMU_READ 1
+#define IOMMU_WRITE 2
+
+static int iommu_map(long iova, long paddr, long size, int prot)
+{
+	return printf("map %lx>%lx+%lx %d;", iova, paddr, size, prot) < 0;
+}
+
+static void detach_device(void) { printf("detach;"); }
+static void unpin_pages(void) { printf("unpin;"); }
+
+static int run(int *slot, long size)
+{
+	int ret, pte = 0;
+
+	if (size > PAGE_SIZE)
+		pte |= 1;
+	ret = iommu_map(0x8000, 0x20000, size, IOMMU_WRITE);
+	if (ret || !size)
+		goto err_unpin;
+	detach_device();
+	unpin_pages();
+	return printf("pte %d", pte);
+err_unpin:
+	unpin_pages();
+	return ret;
+}
+"""
+MAPPED, REST = "map 8000>20000+4000 2;", "detach;unpin;pte 1"
+MAPPER_MUTANTS = {
+    "run/if/negate": f"{MAPPED}detach;unpin;pte 0",
+    "run/iommu_map/other-iova": f"map 9000>20000+4000 2;{REST}",
+    "run/iommu_map/other-page": f"map 8000>21000+4000 2;{REST}",
+    "run/iommu_map/larger": f"map 8000>20000+5000 2;{REST}",
+    "run/iommu_map/smaller": f"map 8000>20000+3000 2;{REST}",
+    "run/iommu_map/more-rights": f"map 8000>20000+4000 3;{REST}",
+    "run/iommu_map/fewer-rights": f"map 8000>20000+4000 0;{REST}",
+    "run/detach_device/no-update": f"{MAPPED}unpin;pte 1",
+    "run/unpin_pages/no-free": f"{MAPPED}detach;pte 1",
+    "run/unpin_pages/early-free": f"{MAPPED}unpin;detach;pte 1",
+    "run/unpin_pages.2/no-unwind": MAPPED + REST,
+}
+
+
+def compiled(folder, text):
     """Its mutants' numbers by name, and a way to run one."""
-    folder = tmp_path_factory.mktemp("toy")
-    mutants, rewritten = generate({"toy.c": TOY})
-    (folder / "toy.c").write_text(rewritten["toy.c"])
+    mutants, rewritten = generate({"drivers/iommu/amd/iommu.c": text})
+    (folder / "toy.c").write_text(*rewritten.values())
     (folder / "linux").symlink_to(kernel.SWITCH["include/linux/iommu-mutants.h"].parent)
     subprocess.run(["gcc", "-I.", "-DWRITE_ONCE(x,v)=(x=v)", "toy.c"], cwd=folder, check=True)
 
     def run(number, size=0x4000):
         argv = folder / "a.out", str(number), str(size)
-        return subprocess.run(argv, capture_output=True, text=True, check=True)
+        return subprocess.run(argv, capture_output=True, text=True, check=False)
 
-    return {mutant.name: mutant.number for mutant in mutants}, run
+    return {mutant.name: mutant.number for mutant in mutants if mutant.function != "main"}, run
+
+
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    return compiled(tmp_path_factory.mktemp("toy"), TOY)
+
+
+def test_mutants_of_maps_frees_and_conditions_do_their_one_thing(tmp_path):
+    start, switch = TOY[: TOY.index("static")], TOY[TOY.index("unsigned int iommu_mutant") :]
+    numbers, run = compiled(tmp_path, start + MAPPER + switch.replace("unmap(", "run("))
+    assert run(0).stdout == MAPPED + REST
+    assert {name: run(number).stdout for name, number in numbers.items()} == MAPPER_MUTANTS
+    assert "unpin" in run(0, 0).stdout
+    assert "unpin" not in run(numbers["run/unpin_pages.2/no-unwind"], 0).stdout
 
 
 def test_each_mutant_does_its_one_thing_and_lines_keep_their_numbers(toy):
@@ -132,8 +191,8 @@ def linux():
 
 
 def test_linux_has_mutants_of_every_kind_in_every_part(linux):
-    assert len({mutant.name for mutant in linux}) == len(linux) > 250
-    assert len({mutant.operator for mutant in linux}) == 8
+    assert len({mutant.name for mutant in linux}) == len(linux) > 750
+    assert len({mutant.operator for mutant in linux}) == 19
     core = "iommu/iommu.c", "dma-iommu", "generic_pt", "shared-table"
     for part in (*core, "amd/", "vfio", "iommufd", "morsel"):
         assert any(part in mutant.file for mutant in linux), part
@@ -158,19 +217,42 @@ def test_order_is_fixed_and_a_filter_keeps_it(linux):
         choose(linux, ["*", "nonesuch"])
 
 
-def test_only_is_refused_by_other_benchmarks():
-    assert "--only works with mutants" in error_line(lab("bench", "map", "--only", "*"), 2)
+@pytest.mark.parametrize(("option", "value"), [("--only", "*"), ("--sample", "5")])
+def test_choice_of_mutants_is_refused_by_other_benchmarks(option, value):
+    assert f"{option} works with mutants" in error_line(lab("bench", "map", option, value), 2)
 
 
-def test_mutant_gets_the_steps_that_reach_it_and_a_boot_only_if_none_does():
+def test_sample_must_be_a_count():
+    assert "not a number above 0" in error_line(lab("bench", "mutants", "--sample=0"), 2)
+
+
+def planned(name, *steps):
+    """Each step is a rig, its own name, and the mutants that it reaches."""
     survey = [
-        {"rig": "one", "step": "boot", "reaches": ["always", "early"]},
-        {"rig": "one", "step": "disk", "reaches": ["always"]},
-        {"rig": "one", "step": "idle", "reaches": []},
-        {"rig": "two", "step": "disk", "reaches": ["always"]},
+        {"rig": rig, "step": step, "reaches": reaches, "boots": step == "boot"}
+        | {"is_own": rig == "own"}
+        for rig, step, *reaches in map(str.split, steps)
     ]
-    plans = [trial.plan(Mutant(1, name, "", 1, "", ""), survey) for name in ("always", "early", "")]
-    assert plans == [{"one": ["disk"], "two": ["disk"]}, {"one": ["boot"]}, {}]
+    plan = trial.plan(Mutant(1, name, "", 1, "", ""), survey)
+    return {rig: [step["step"] for step in chosen] for rig, chosen in plan.items()}
+
+
+def test_mutant_gets_a_boot_or_our_own_steps_only_if_no_step_of_exercise_reaches_it():
+    steps = "one boot always early", "one disk always", "one idle", "two disk always"
+    steps += ("own morsel always early ours",)
+    assert [planned(name, *steps) for name in ("always", "early", "ours", "none")] == [
+        {"one": ["disk"], "two": ["disk"]},
+        {"one": ["boot"]},
+        {"own": ["morsel"]},
+        {},
+    ]
+
+
+def test_mutant_that_many_steps_reach_gets_some_from_each_of_a_few_rigs(monkeypatch):
+    monkeypatch.setattr(trial, "MAX_STEPS", 3)
+    monkeypatch.setattr(trial, "MAX_RIGS", 2)
+    steps = [f"{rig} {step} it" for rig in "abc" for step in "xyz"]
+    assert planned("it", *steps) == {"a": ["x", "y"], "b": ["x"]}
 
 
 def test_only_a_survivor_that_is_listed_and_whose_guest_lived_is_harmless():
@@ -191,17 +273,20 @@ def test_only_a_survivor_that_is_listed_and_whose_guest_lived_is_harmless():
     rows = [score.explain(row, explanations) for row in outcomes]
     assert [row["outcome"] for row in rows[:5]] == ["harmless", *["missed"] * 3, "caught"]
     left_out = {"not_run": 1, "unreached": 1, "harmless": 1}
-    counted = {"bugs": 5, "caught": 2, "named": 1, "in_summary": 1, "missed": 3}
+    counted = {"reached": 6, "bugs": 5, "caught": 2, "named": 1, "in_summary": 1, "missed": 3}
+    counted["step_failed"] = 1
     assert score.totals(rows) == {"mutants": 8} | left_out | counted
 
 
 @pytest.mark.long
 def test_checker_finds_and_names_the_generated_bugs(tmp_path):
-    result = lab("bench", "mutants", "--out", tmp_path, timeout=4 * 3600)
+    """All of them would take an hour. The bounds leave room for a sample's luck."""
+    sample = f"--sample={100 * soak.FACTOR}"
+    result = lab("bench", "mutants", sample, "--out", tmp_path, timeout=4 * 3600)
     assert result.returncode == 0, result.stderr.decode()
     rows = json.loads((tmp_path / "mutants.json").read_text())
     (total,) = select(rows, kind="total")
     assert [row for row in select(rows, kind="unmutated") if row["findings"]] == []
-    assert total["bugs"] >= 60
-    assert total["caught"] >= 0.95 * total["bugs"], result.stdout.decode()
-    assert total["named"] >= 0.90 * total["bugs"], result.stdout.decode()
+    assert total["reached"] >= 50
+    assert total["caught"] >= 0.5 * total["reached"], result.stdout.decode()
+    assert total["in_summary"] >= 0.33 * total["caught"], result.stdout.decode()

@@ -93,17 +93,18 @@ def run(
     folder: Path | None,
     loan: tuple[str, str] | None,
     only: Sequence[str] = (),
+    sample: int | None = None,
 ) -> None:
     """`loan` is a real machine and its device."""
     if loan and name not in PORTABLE:
         raise UsageError(f"--target works with {', '.join(PORTABLE)}")
-    if only and name != "mutants":
-        raise UsageError("--only works with mutants")
+    if (only or sample) and name != "mutants":
+        raise UsageError(f"{'--only' if only else '--sample'} works with mutants")
     benchmark = cast(Benchmark, importlib.import_module(f"amdvi_lab.bench.{name}"))
     if folder:
         _prepare(folder)
         output.check(folder / f"{name}.json")
 
-    with _place(name, Place(quick, only=only), loan) as (place, cpu):
+    with _place(name, Place(quick, only=only, sample=sample), loan) as (place, cpu):
         rows = benchmark.measure(place)
         _report(name, benchmark, rows, cpu, is_real=bool(loan), as_json=as_json, folder=folder)

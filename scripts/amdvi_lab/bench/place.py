@@ -21,6 +21,7 @@ class Place:
     machine: Target | None = None
     cancel: Event = field(default_factory=Event)
     only: Sequence[str] = ()  # patterns for the names of mutants
+    sample: int | None = None  # how many of those mutants to run
     parts: Path | None = None  # the folder for finished parts
 
     def part(self, name: str, work: Callable[[], T]) -> T:

@@ -1,11 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """`amdvi-lab bench`"""
 
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 
 from amdvi_lab.bench import NAMES
 from amdvi_lab.cli.parser import Commands, add_loan_options, read_loan
 from amdvi_lab.vm.options import path
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"'{text}' is not a number above 0")
+    return int(text)
 
 
 def add(commands: Commands) -> None:
@@ -21,6 +27,9 @@ def add(commands: Commands) -> None:
         metavar="PATTERN",
         help="mutants whose names match, such as '*/narrow'",
     )
+    parser.add_argument(
+        "--sample", type=_count, metavar="N", help="run only N mutants, a fair sample"
+    )
     add_loan_options(parser)
 
 
@@ -34,5 +43,6 @@ def _measure(options: Namespace) -> int:
         folder=options.out,
         loan=read_loan(options),
         only=options.only,
+        sample=options.sample,
     )
     return 0

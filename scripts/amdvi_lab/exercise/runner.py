@@ -20,7 +20,7 @@ STEP_SECONDS = 300
 
 @dataclass
 class Outcome:
-    name: str
+    name: str = ""
     seconds: float = 0
     skip_reason: str = ""
     failure: str = ""  # what the step itself saw go wrong
@@ -31,16 +31,16 @@ class Outcome:
         return not (self.failure or self.findings)
 
 
-def _perform(vm: Vm, step: Step, outcome: Outcome) -> None:
+def perform(vm: Vm, step: Step, timeout: float = STEP_SECONDS) -> Outcome:
+    """Sets only the outcome's `skip_reason` or `failure`. A lost guest raises its error."""
     for script_for in (lambda _: step.script, *step.host_actions):
-        result = vm.run("sh", "-ec", script_for(vm), check=False, timeout=STEP_SECONDS)
+        result = vm.run("sh", "-ec", script_for(vm), check=False, timeout=timeout)
         said = (result.stdout + result.stderr).decode(errors="replace").strip()
         if result.status == CANNOT:
-            outcome.skip_reason = said.rpartition("\n")[2].removeprefix("iommu-exercise: ")
-        elif result.status:
-            outcome.failure = said or f"it exited with {result.status}"
+            return Outcome(skip_reason=said.rpartition("\n")[2].removeprefix("iommu-exercise: "))
         if result.status:
-            return
+            return Outcome(failure=said or f"it exited with {result.status}")
+    return Outcome()
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Runner:
                     if outcome:
                         yield outcome
                     outcome = Outcome(full_name(rig, waiting[0]))
-                    _perform(vm, waiting.popleft(), outcome)
+                    outcome = replace(perform(vm, waiting.popleft()), name=outcome.name)
                     outcome.findings = by_cause(vm.take_findings())
                     outcome.seconds, start = time.monotonic() - start, time.monotonic()
         except (LostVm, TimedOut) as error:

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """`amdvi-lab bench mutants`: how many generated bugs in Linux the checker finds and names.
 
-A mutant is one flush or wait that is removed, moved or given a wrong argument. `generator.py` makes
-them, and `kernel.py` builds one kernel that has them all, of which at most one is switched on.
-`trial.py` runs the scripts of `load.py` with each, and `score.py` sums up the outcomes.
+A mutant is one small change to Linux's source. `flushes.py`, `updates.py` and `conditions.py` have
+the operators that make them. `generator.py` puts each behind a switch, and `kernel.py` builds one
+kernel that has them all, of which at most one is on. `trial.py` runs the steps of `load.py` with
+each, and `score.py` sums up the outcomes.
 
 Outcomes are saved in the cache, and are used again only while `resume.key_for` is the same.
 """
@@ -56,7 +57,7 @@ def measure(place: Place) -> list[Row]:
     survey = remembered(folder / "survey.json", lambda: [*bench.survey()])
 
     explanations, rows = score.read_explanations(), {}
-    wanted = chosen[:QUICK_MUTANTS] if place.quick else chosen
+    wanted = chosen[: place.sample or (QUICK_MUTANTS if place.quick else None)]
     for count, mutant in enumerate(chosen, 1):
         row = {"kind": "mutant", "mutant": mutant.name, "operator": mutant.operator}
         row |= {"place": f"{mutant.file}:{mutant.line}", "outcome": "not run"}

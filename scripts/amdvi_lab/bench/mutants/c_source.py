@@ -35,6 +35,7 @@ class Span:
 @dataclass(frozen=True)
 class Statement(Span):
     blocks: tuple[tuple["Statement", ...], ...] = ()  # such as the two branches of an `if`
+    condition: Span | None = None  # of an `if`
 
 
 @dataclass(frozen=True)
@@ -118,17 +119,27 @@ class Source:
                 at = inner[-1].end
             return Statement(start, at + 1, (tuple(inner),))
         if head := HEAD.match(self.code, start):
-            block, end = self._block(self._after_brackets(head.end() - 1))
-            if head[1] == "if" and re.match(r"else\b", self.code[(at := self._skip_space(end)) :]):
+            after_head = self._after_brackets(head.end() - 1)
+            condition = Span(head.end(), after_head - 1) if head[1] == "if" else None
+            block, end = self._block(after_head)
+            if condition and re.match(r"else\b", self.code[(at := self._skip_space(end)) :]):
                 other, end = self._block(at + len("else"))
-                return Statement(start, end, (block, other))
-            return Statement(start, end, (block,))
+                return Statement(start, end, (block, other), condition)
+            return Statement(start, end, (block,), condition)
         if self.code.startswith("do {", start):
             block, end = self._block(start + len("do"))
             return Statement(start, self._find(";", end) + 1, (block,))
         if label := LABEL.match(self.code, start):
             return Statement(start, label.end())
         return Statement(start, self._find(";", start) + 1)
+
+
+def statements_in(outer: Statement) -> Iterator[Statement]:
+    """At any depth"""
+    for block in outer.blocks:
+        for statement in block:
+            yield statement
+            yield from statements_in(statement)
 
 
 def path_to(span: Span, outer: Statement) -> Iterator[tuple[tuple[Statement, ...], Statement]]:

@@ -19,13 +19,15 @@ MUTATED = (
     "drivers/iommu/dma-iommu.c",
     "drivers/iommu/shared-table.c",
     "drivers/iommu/generic_pt/iommu_pt*.h",
+    "drivers/iommu/generic_pt/fmt/amdv1.h",
+    "drivers/iommu/generic_pt/fmt/x86_64.h",
     "drivers/iommu/iommufd/*.c",
     "drivers/vfio/vfio_iommu_type1.c",
     "mm/morsel/*.c",
 )
 # It is a mock IOMMU.
 NOT_MUTATED = "drivers/iommu/iommufd/selftest.c"
-HEADERS = "include/linux/iommu.h", "include/linux/iommu-shared-table.h"
+HEADERS = "include/linux/iommu.h", "include/linux/iommu-shared-table.h", "include/linux/iova.h"
 MAKEFILE = "drivers/iommu/Makefile"
 SWITCH = {
     "include/linux/iommu-mutants.h": parts.HOME / "mutants/iommu-mutants.h",

@@ -32,7 +32,7 @@ def read_explanations(path: Path = SURVIVORS) -> dict[str, Explanation]:
 
 
 def explain(row: Row, explanations: Mapping[str, Explanation]) -> Row:
-    """A survivor is missed, unless it is listed as harmless and its guest lived."""
+    """A survivor is missed, unless it is listed as harmless and no step failed."""
     if row["outcome"] != "survived":
         return row
     explanation = explanations.get(row["mutant"])
@@ -42,30 +42,46 @@ def explain(row: Row, explanations: Mapping[str, Explanation]) -> Row:
 
 
 def totals(rows: Sequence[Row]) -> Row:
-    """`bugs` are the mutants that were reached and are not harmless. `caught` includes `named`."""
+    """`reached` includes the harmless mutants, and `bugs` does not. `caught` includes `named`."""
     counts = Counter(row["outcome"] for row in rows)
     caught = counts["named"] + counts["caught"]
-    others = {outcome.replace(" ", "_"): counts[outcome] for outcome in OUTCOMES}
-    found = {"caught": caught, "in_summary": sum(row.get("in_summary", 0) for row in rows)}
-    return {"mutants": len(rows), "bugs": caught + counts["missed"]} | others | found
+    bugs = caught + counts["missed"]
+    return {
+        "mutants": len(rows),
+        "reached": bugs + counts["harmless"],
+        "bugs": bugs,
+        **{outcome.replace(" ", "_"): counts[outcome] for outcome in OUTCOMES},
+        "caught": caught,
+        "in_summary": sum(row.get("in_summary", 0) for row in rows),
+        "step_failed": sum(row["outcome"] == "missed" and "ending" in row for row in rows),
+    }
+
+
+HEADING = (
+    *("mutants", "not run", "reached", "caught", "named", "in the summary"),
+    *("only a step failed", "harmless"),
+)
 
 
 def _summary(label: str, rows: Sequence[Row]) -> list[object]:
     total = totals(rows)
 
-    def share(name: str) -> str:
+    def share(name: str, whole: str) -> str:
         # Rounded down, so that 100% is all.
-        return f"{total[name]} ({100 * total[name] // total['bugs']}%)" if total["bugs"] else "0"
+        return f"{total[name]} ({100 * total[name] // total[whole]}%)" if total[whole] else "0"
 
-    counts = (total[name] for name in ("mutants", "not_run", "unreached", "harmless", "bugs"))
-    return [label, *counts, share("caught"), share("named"), share("in_summary"), total["missed"]]
+    shares = share("caught", "reached"), share("named", "caught"), share("in_summary", "caught")
+    counts = total["mutants"], total["not_run"], total["reached"]
+    return [label, *counts, *shares, total["step_failed"], total["harmless"]]
 
 
 def _remark(row: Row) -> str:
     if "step" in row:
         return f"{row['rule']} in {row['step']}"
     if row["outcome"] == "missed":
-        return "guest lost" if "ending" in row else "blind spot" if row["reason"] else "unexplained"
+        return (
+            "a step failed" if "ending" in row else "blind spot" if row["reason"] else "unexplained"
+        )
     return ""
 
 
@@ -76,17 +92,8 @@ def tables(rows: list[Row]) -> Iterator[Table]:
 
     operators = distinct(mutants, "operator")
     by_operator = [_summary(name, select(mutants, operator=name)) for name in operators]
-    heading: tuple[str, ...] = (
-        "mutants",
-        "not run",
-        "unreached",
-        "harmless",
-        "bugs",
-        "caught",
-        "named",
-    )
-    heading += "in the summary", "missed"
-    yield Table(("Operator", *heading), [*by_operator, _summary("all", mutants)])
+    in_exercise = _summary("all that exercise reaches", select(mutants, in_exercise=True))
+    yield Table(("Operator", *HEADING), [*by_operator, _summary("all", mutants), in_exercise])
 
     unmutated = select(rows, kind="unmutated")
     found = [(row["step"], len(row["findings"])) for row in unmutated if row["findings"]]
