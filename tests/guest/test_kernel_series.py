@@ -197,7 +197,9 @@ def test_patched_files_compile_with_our_options_switched_off(tmp_path):
     with locked(SWITCHED_OFF.name) as lock:
         job, source = Job("switched-off-files", lock), SWITCHED_OFF.tree.prepare()
         make = ["make", "-C", str(source), f"O={tmp_path}", f"-j{parallelism()}"]
-        assert kernel.configure(job, make, source, tmp_path, without_debug_info("base")) == []
+        # The option for nesting is upstream's, and two of the files need it.
+        config = without_debug_info("base", "nesting")
+        assert kernel.configure(job, make, source, tmp_path, config) == []
         targets = [path.relative_to(tmp_path) for path in objects]
         options = {"cwd": tmp_path, "env": kernel.ENVIRONMENT}
         job.run("compiling", *make, "KCFLAGS=-Werror", *targets, **options)
