@@ -193,6 +193,12 @@ PATHS = {
         "amd_iommu_unmap_pages or iommu_unmap",
         "amd_iommu_iotlb_sync was given 0x4000-0x4fff",
     ),
+    "alias": (
+        [call("flush_device", "iommu_unmap", 1, device=False)],
+        {},
+        "flush_device or iommu_unmap",
+        "flush_device was given device 00:00.7",
+    ),
     "other-piece-of-the-range": (
         [SYNC, call("flush_pages", "amd_iommu_iotlb_sync", 2, range=False), PAGES],
         {},
@@ -230,6 +236,15 @@ def test_summary_follows_the_flush(write, monkeypatch, calls, more, guilty, how)
     *lines, summary, _, _ = check(write(PENDING | more | {"ran": 4, "calls": calls}))[1]
     assert re.sub(r" \S+:7", "", summary).endswith(f" in {guilty}, for my_unmap.isra.0")
     assert [line.endswith(how) for line in lines if "  lost: " in line] == [True] * bool(how)
+
+
+@pytest.mark.parametrize(
+    ("why", "guilty"), [("other-range", "flush_pages"), ("freed-before-wait", "amd_iommu_map")]
+)
+def test_sender_is_blamed_only_for_a_command_that_misses(write, monkeypatch, why, guilty):
+    driver = [(name, DRIVER) for name in ("iommu_queue_command", "flush_pages", "amd_iommu_map")]
+    monkeypatch.setitem(STACKS, 2, [*driver, ("my_sync", "drivers/mine.c"), *ABOVE])
+    assert f" in {guilty} " in check(write(PENDING | command(2000) | {"why": why}))[1][-3]
 
 
 def test_one_cause_gives_one_finding_with_its_harm(write):

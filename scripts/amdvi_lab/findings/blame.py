@@ -73,7 +73,7 @@ def _command_is_to_blame(finding: Finding) -> bool:
 
 
 def _sender_is_to_blame(finding: Finding) -> bool:
-    return finding.command_is_of_required_kind and _command_is_to_blame(finding)
+    return flush_path.is_of_required_kind(finding) and _command_is_to_blame(finding)
 
 
 def other_suspect(finding: Finding) -> Frame | None:
@@ -98,7 +98,8 @@ def culprits(finding: Finding) -> list[Frame]:
     if finding.command and _sender_is_to_blame(finding):
         stack = finding.command.stack
         at = entries_of(stack)
-        guilty: Frame | None = sender_of(stack)
+        is_covered = flush_path.is_covered(finding)
+        guilty = _frame(stack, at.driver, at.innermost) if is_covered else sender_of(stack)
     else:
         stack = next(iter(finding.stacks), ())
         at = entries_of(stack)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from amdvi_lab.guests.entries import entries_of, sender_of
 from amdvi_lab.guests.kinds import LINUX
 from amdvi_lab.guests.stacks import Frame, Stack, is_in, is_named
+from amdvi_lab.trace.facts import WHY_NOT_COMPLETED
 from amdvi_lab.trace.records import Finding, FlushCall
 
 
@@ -101,18 +102,24 @@ def _calls_for_the_store(finding: Finding, store: Stack) -> list[_Node]:
     return [node for node in nodes if node.children or not node.is_named(LINUX.seldom_flushing)]
 
 
+def _sources_of_argument(node: _Node, store: Stack) -> tuple[Frame, ...]:
+    driver = entries_of(store).driver
+    # A gather is filled in by the driver's function that made the store.
+    if node.call.wrong_kind == "gather" and not node.parent and driver is not None:
+        return store[driver], node.callers[0]
+    # A function that is given a device may have to flush for its aliases too.
+    if node.call.wrong_kind == "device" and not node.sends_one_command:
+        return node.call.function, node.callers[0]
+    return node.callers[:2]
+
+
 def _wrong_argument(nodes: Sequence[_Node], store: Stack) -> Lost | None:
     """The first call with the wrong range or ID, unless that function also got the right ones"""
     had_right = {node.call.function for node in nodes if node.call.is_right}
     for node in nodes:
         if node.call.wrong and node.call.function not in had_right:
-            # The argument came from the function that made the call, or from one around it.
-            suspects = node.callers[:2]
-            at = entries_of(store)
-            # A gather is filled in by the driver's function that made the store.
-            if node.call.is_gather and not node.parent and at.driver is not None:
-                suspects = store[at.driver], node.callers[0]
-            return Lost(suspects, f"{node.call.function.function} was given {node.call.wrong}")
+            how = f"{node.call.function.function} was given {node.call.wrong}"
+            return Lost(_sources_of_argument(node, store), how)
     return None
 
 
@@ -158,14 +165,27 @@ def _after_last_right_call(nodes: Sequence[_Node], command: Stack) -> Lost | Non
     return Lost(tuple(dict.fromkeys((sender_of(command), last_right)))) if last_right else None
 
 
+def is_of_required_kind(finding: Finding) -> bool:
+    """Of its command. True too if either that or what was required is unknown."""
+    command, required = finding.command, finding.owed
+    return not (command and required) or required.startswith(command.opcode.name)
+
+
+def is_covered(finding: Finding) -> bool:
+    """Whether its command is right, and only came too late or was not waited for"""
+    return finding.why in WHY_NOT_COMPLETED.values()
+
+
 def follow(finding: Finding) -> Lost | None:
     """None unless the calls show where the flush was lost"""
     store = finding.edit.stack if finding.edit else ()
     nodes = _calls_for_the_store(finding, store)
     if finding.rule == "missing-wait":
         return _missing_wait(nodes)
+    if is_covered(finding):
+        return None
     if lost := _wrong_argument(nodes, store):
         return lost
-    if finding.command and finding.command_is_of_required_kind:
+    if finding.command and is_of_required_kind(finding):
         return _after_last_right_call(nodes, finding.command.stack)
     return _dead_end(nodes, finding) or _last_with_the_store(nodes)

@@ -162,15 +162,15 @@ class Decoder:
 
         def parse(call: dict[str, Any]) -> r.FlushCall:
             arguments = {name: value for name, value in call.items() if isinstance(value, dict)}
-            wrong = [facts.argument(n, **v) for n, v in arguments.items() if not v["is_right"]]
+            wrong = next((name for name, value in arguments.items() if not value["is_right"]), "")
             return r.FlushCall(
                 function=frames_at(call["function"])[-1],
                 caller=frames_at(call["caller"]),
                 sp=expect(int, call["sp"]),
                 has_queued=bool(call["has_queued"]),
                 is_right=bool(arguments) and not wrong,
-                wrong=", ".join(wrong),
-                is_gather="gather" in call,
+                wrong=wrong and facts.argument(wrong, **arguments[wrong]),
+                wrong_kind=wrong,
             )
 
         return tuple(map(parse, expect(list, calls)))

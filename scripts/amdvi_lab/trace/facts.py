@@ -13,6 +13,19 @@ from typing import Any
 from amdvi_lab.selection import format_device
 from amdvi_lab.trace import layout
 
+# Why a command did not help, though it covers the entry
+WHY_NOT_COMPLETED = {
+    "dropped": "fault injection dropped it",
+    "delayed": "fault injection held it back past its completion wait",
+    "being-delayed": "fault injection is holding it back",
+    "before-iommu": "it came before the IOMMU's own entry was invalidated",
+    "freed-before-wait": "the memory was freed before its completion wait",
+    "no-wait": "no completion wait has followed it",
+    "no-poll": "a completion wait has followed it, but no CPU has read its semaphore",
+    "in-ring": "it is still pending in the ring: no completion wait was seen through",
+    "ring-stopped": "it is still pending: the ring has stopped",
+    "request-under-way": "it completed, but the device's request was still under way",
+}
 KEYWORDS = {
     "why": {
         "no-pde": "its PDE bit is clear, so it leaves directory entries cached",
@@ -33,16 +46,7 @@ KEYWORDS = {
         "other-device": "it names another device",
         "other-domain": "it names another domain",
         "only-waits": "this CPU's next wait, with no such invalidation before it",
-        "dropped": "fault injection dropped it",
-        "delayed": "fault injection held it back past its completion wait",
-        "being-delayed": "fault injection is holding it back",
-        "before-iommu": "it came before the IOMMU's own entry was invalidated",
-        "freed-before-wait": "the memory was freed before its completion wait",
-        "no-wait": "no completion wait has followed it",
-        "no-poll": "a completion wait has followed it, but no CPU has read its semaphore",
-        "in-ring": "it is still pending in the ring: no completion wait was seen through",
-        "ring-stopped": "it is still pending: the ring has stopped",
-        "request-under-way": "it completed, but the device's request was still under way",
+        **WHY_NOT_COMPLETED,
     },
     "due": {
         "task-returned": "when the task that made the store returned to user space,"

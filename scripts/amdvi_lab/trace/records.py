@@ -250,8 +250,8 @@ class FlushCall:
     sp: int
     has_queued: bool  # whether its CPU queued a command before the next such call
     is_right: bool = False  # it was given a range or an ID, and each is what the store required
-    wrong: str = ""  # the argument that is not what the store required, in words
-    is_gather: bool = False  # whether that is the range of a struct iommu_iotlb_gather
+    wrong: str = ""  # the first argument that is not what the store required, in words
+    wrong_kind: str = ""  # range, gather, device, domain or pasid
 
 
 @dataclass(frozen=True)
@@ -291,11 +291,6 @@ class Finding(Ranged):
     also: tuple[str, ...] = ()  # the titles of those of its cause that were folded into it
     ran: tuple[str, ...] = ()  # the flushing functions entered after `edit`, and their callers
     calls: tuple[FlushCall, ...] = ()  # the calls of those functions, in turn
-
-    @property
-    def command_is_of_required_kind(self) -> bool:
-        """True too if either the command or what was required is unknown."""
-        return not (self.owed and self.command) or self.owed.startswith(self.command.opcode.name)
 
     @property
     def stacks(self) -> list[Stack]:
