@@ -235,7 +235,7 @@ def test_summary_follows_the_flush(write, monkeypatch, calls, more, guilty, how)
     monkeypatch.setitem(STACKS, 4, [*own, ("iommu_unmap", LAYER), ("other_map", "drivers/other.c")])
     *lines, summary, _, _ = check(write(PENDING | more | {"ran": 4, "calls": calls}))[1]
     assert re.sub(r" \S+:7", "", summary).endswith(f" in {guilty}, for my_unmap.isra.0")
-    assert [line.endswith(how) for line in lines if "  lost: " in line] == [True] * bool(how)
+    assert [how in line for line in lines if "  lost: " in line] == [True] * bool(how)
 
 
 @pytest.mark.parametrize(
@@ -245,6 +245,13 @@ def test_sender_is_blamed_only_for_a_command_that_misses(write, monkeypatch, why
     driver = [(name, DRIVER) for name in ("iommu_queue_command", "flush_pages", "amd_iommu_map")]
     monkeypatch.setitem(STACKS, 2, [*driver, ("my_sync", "drivers/mine.c"), *ABOVE])
     assert f" in {guilty} " in check(write(PENDING | command(2000) | {"why": why}))[1][-3]
+
+
+@pytest.mark.parametrize("rule", ["stale-entry", "dma-leak"])
+def test_calls_that_no_checker_would_write_give_no_traceback(write, rule):
+    chain = [{"function": 0, "caller": 0, "sp": 9999 - n, "has_queued": 0} for n in range(1100)]
+    calls = [SYNC, call("flush_device", "iommu_unmap", 2, device=False), *chain]
+    assert check(write({"rule": rule, "title": "odd", "ran": 1, "calls": calls}))[0] == 123
 
 
 def test_one_cause_gives_one_finding_with_its_harm(write):

@@ -2,9 +2,9 @@
  * The calls of flush functions that have followed a store
  *
  * A flush that was never sent has no stack, and a wrong one does not show where
- * it went wrong. So each call of a function on the way to a command is logged,
- * with the range and the IDs that it was given. From those, the harness finds
- * the function at fault: see amdvi_lab/findings/flush_path.py.
+ * it went wrong. So each call on the flush path is logged, with the range and
+ * the IDs that it was given. From those, the harness finds the function at
+ * fault: see amdvi_lab/findings/flush_path.py.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

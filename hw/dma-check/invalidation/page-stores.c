@@ -328,7 +328,7 @@ static void check_remapped_directory(const Change *change, AviPlace place)
         /* The table is linked again, so stores to it are no reuse. */
         avi_release_root(&tracker->tables, g_steal_pointer(&pending->table));
         pending->refcount = 0;
-    } else if (!pending->is_remapped) {
+    } else if (!pending->is_remapped && pending->owner != AVI_FREE_OWNS) {
         pending->is_remapped = true;
         tracker->state.remapped_directories++;
     }

@@ -17,6 +17,8 @@
 #define MAX_DIRECTORIES (1u << 13)
 /* KASAN points thousands of entries at one table. */
 #define MAX_PARENTS     16384
+/* A table becomes a root only while it has fewer, so roots come early. */
+#define MAX_PARENTS_OF_ROOT 256
 #define MAX_STEPS_UP    1024    /* for one store */
 
 void avi_init_tables(AviTables *tables, AviChecker *checker)
@@ -145,11 +147,15 @@ static void free_table(AviTables *tables, AviTable *table)
 
 static void remove_link(AviTables *tables, AviLink *link)
 {
+    GPtrArray *parents;
+
     if (!link) {
         return;
     }
-    g_ptr_array_remove_fast(link->child->parents, link);
-    if (!link->child->parents->len) {
+    parents = link->child->parents;
+    ((AviLink *)parents->pdata[parents->len - 1])->place = link->place;
+    g_ptr_array_remove_index_fast(parents, link->place);
+    if (!parents->len) {
         free_table(tables, link->child);
     }
     tables->link_count--;
@@ -185,9 +191,10 @@ static AviLink *add_link(AviTables *tables, AviTableId id, AviLink link)
         avi_note_unchecked(tables->checker, "tables beyond 64 on one page");
         return NULL;
     }
-    if (link.child->parents->len == MAX_PARENTS) {
-        avi_note_unchecked(tables->checker,
-                           "a table that more than 16,384 entries point at");
+    link.place = link.child->parents->len;
+    if (link.place >= (link.parent ? MAX_PARENTS : MAX_PARENTS_OF_ROOT)) {
+        avi_note_unchecked(tables->checker, "a table that more than 16,384 "
+                           "entries point at, or 256 if it is a root");
         return NULL;
     }
 
@@ -237,7 +244,8 @@ AviLink *avi_hold_root(AviTables *tables, AviTableId id, AviRootUser user)
         return NULL;
     }
     table = avi_find_table(tables, id);
-    for (unsigned i = 0; table && i < table->parents->len; i++) {
+    for (unsigned i = 0;
+         table && i < MIN(table->parents->len, MAX_PARENTS_OF_ROOT); i++) {
         root = table->parents->pdata[i];
         if (!root->parent && root->user.id == user.id &&
             root->user.tracks_dirty == user.tracks_dirty) {

@@ -24,6 +24,7 @@ typedef struct AviLink {
     AviTable *child;
     AviTable *parent;   /* NULL for a root */
     unsigned index;     /* in the parent */
+    unsigned place;     /* in the child's array of parents */
     uint64_t known_entry;   /* a value of that entry which leads to the child */
     AviRootUser user;   /* of a root */
     unsigned holds;     /* a root's refcount */

@@ -74,6 +74,6 @@ AviMappings *avi_attach_mappings(AviChecker *checker)
     avi_hook_page_frees(mappings);
     avi_observe(checker->iommu, &observer, mappings);
     avi_observe(checker->iommu, &avi_pins_observer, mappings);
-    avi_observe(checker->iommu, &avi_kexec_observer, mappings);
+    avi_watch_kexec(mappings);
     return mappings;
 }

@@ -1,10 +1,10 @@
 /*
- * Writes that the old kernel has set up, into the memory of the next kernel
+ * DMA that is left over from the old kernel, into the next kernel's memory
  *
  * From machine_kexec() until the next kernel probes its first PCI device, no
  * driver of that kernel can have started a DMA. So we note each page that a
- * device writes in that time. We do the same for the IOMMU's logs, until one of
- * them gets a new base.
+ * device writes in that time. The IOMMU's writes to its logs count too, until
+ * any log's base register is written.
  *
  * At that probe, the new kernel's direct map says which of those pages it owns.
  * After a crash it owns only what was reserved for it, and DMA to the rest may
@@ -77,21 +77,11 @@ static void logged(void *opaque, uint64_t address)
     }
 }
 
-static void register_written(void *opaque, const AviRegisterWrite *write)
+static void register_written(void *mappings, const AviRegisterWrite *write)
 {
-    AviMappings *mappings = opaque;
-    AviView view;
-
-    if (!mappings->state.kexec.is_under_way ||
-        (write->offset != AVI_REG_EVENT_BASE &&
-         write->offset != AVI_REG_PPR_BASE &&
-         write->offset != AVI_REG_GA_BASE)) {
-        return;
-    }
-    mappings->state.kexec.has_old_logs = false;
-    /* We would not see the first probe of a kernel that is not described. */
-    if (avi_open_view(mappings->guest, &view) && !avi_find_kernel(&view)) {
-        stop_noting(mappings);
+    if (write->offset == AVI_REG_EVENT_BASE ||
+        write->offset == AVI_REG_PPR_BASE || write->offset == AVI_REG_GA_BASE) {
+        ((AviMappings *)mappings)->state.kexec.has_old_logs = false;
     }
 }
 
@@ -106,14 +96,33 @@ static void archive(void *mappings, AviArchive *archive)
                       NULL);
 }
 
-const AviObserver avi_kexec_observer = {
-    .translated = translated,
-    .passed_through = passed_through,
-    .logged = logged,
-    .register_written = register_written,
-    .restarted = restarted,
-    .archive = archive,
-};
+/*
+ * We would not see the first probe of a kernel that is not described. But the
+ * host reports unrelated code too, so any kernel soon comes here.
+ */
+static void at_any_code(void *opaque, const void *data, AviView *view)
+{
+    AviMappings *mappings = opaque;
+
+    if (mappings->state.kexec.is_under_way && !avi_find_kernel(view)) {
+        stop_noting(mappings);
+    }
+}
+
+void avi_watch_kexec(AviMappings *mappings)
+{
+    static const AviObserver observer = {
+        .translated = translated,
+        .passed_through = passed_through,
+        .logged = logged,
+        .register_written = register_written,
+        .restarted = restarted,
+        .archive = archive,
+    };
+
+    avi_observe(mappings->checker->iommu, &observer, mappings);
+    avi_hook_returns(mappings->guest, at_any_code, mappings);
+}
 
 static void report(AviMappings *mappings, uint32_t writer, uint64_t page)
 {
@@ -137,7 +146,9 @@ void avi_check_kexec(AviMappings *mappings, AviView *view, uint64_t device)
     void *number, *writer;
     uint64_t physical;
 
-    if (avi_to_physical(view, device, &physical)) {
+    /* With CONFIG_KEXEC_JUMP, the old kernel may have come back. */
+    if (mappings->state.has_seen_boot &&
+        avi_to_physical(view, device, &physical)) {
         g_hash_table_iter_init(&iterator, mappings->written_pages);
         while (g_hash_table_iter_next(&iterator, &number, &writer)) {
             uint64_t page = GPOINTER_TO_SIZE(number) << AVI_PAGE_SHIFT, mapped;

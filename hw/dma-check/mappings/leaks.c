@@ -2,7 +2,7 @@
  * Page tables that outlive their domain, and interrupt entries that outlive
  * their interrupt
  *
- * We note each table that a comparison meets, and drop the note when Linux
+ * We note each table that compare.c walks, and drop the note when Linux
  * frees that page. A table that is still noted a grace period after its domain
  * was freed has leaked. Domains that have had a morsel mounted are left out,
  * since a morsel's tables are not theirs.

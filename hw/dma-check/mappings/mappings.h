@@ -249,7 +249,7 @@ void avi_archive_leaks(void *mappings, AviArchive *archive);
 /* kexec.c. avi_check_kexec() is for the probe of the struct device @device. */
 void avi_kexec_begins(AviMappings *mappings, AviView *view);
 void avi_check_kexec(AviMappings *mappings, AviView *view, uint64_t device);
-extern const AviObserver avi_kexec_observer;
+void avi_watch_kexec(AviMappings *mappings);
 
 /* compare.c. @pasid counts only if the device has guest tables alone. */
 AviAddressSpace avi_address_space_of(AviMappings *mappings, uint16_t device,

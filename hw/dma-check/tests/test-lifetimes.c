@@ -187,9 +187,19 @@ static void other_kernel_runs_between(Machine *machine, bool right)
 {
     ENTER(machine, AVI_CORE_KEXEC, 0);
     *virtual_word(machine, MARK) ^= right;
-    machine_write_register(machine, AVI_REG_EVENT_BASE, 8, EVENTS);
+    machine_reach_code(machine);
     dma(machine, OWNED);
     *virtual_word(machine, MARK) ^= right;
+    probe_in_next_kernel(machine);
+}
+
+static void old_kernel_comes_back(Machine *machine, bool right)
+{
+    ENTER(machine, AVI_CORE_KEXEC, 0);
+    dma(machine, OWNED);
+    if (right) {
+        ENTER(machine, AVI_CORE_PROBE, DEVICE(GUEST_DEVICE));
+    }
     probe_in_next_kernel(machine);
 }
 
@@ -207,6 +217,7 @@ static const Case cases[] = {
     CASE(write_after_crash, "device wrote into the next kernel"),
     CASE(write_while_iommu_is_off, "device wrote into the next kernel"),
     CASE(event_after_kexec, "IOMMU logged into the next kernel"),
+    CASE(old_kernel_comes_back, "device wrote into the next kernel"),
     CASE(other_kernel_runs_between, "device wrote into the next kernel"),
 };
 

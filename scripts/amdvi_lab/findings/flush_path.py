@@ -55,7 +55,7 @@ class _Node:
 
     @property
     def sends_one_command(self) -> bool:
-        """Such a function only builds the command that its caller has chosen."""
+        """Whether it only builds a command that its caller has chosen"""
         own = self.call.function.function
         return self.commands == 1 and all(
             child.is_named(LINUX.sending) and sender_of(child.callers).function == own
@@ -89,7 +89,7 @@ def _trees(calls: Sequence[FlushCall]) -> list[_Node]:
 
 
 def _calls_for_the_store(finding: Finding, store: Stack) -> list[_Node]:
-    """Those of each tree that got the store's range or ID, or came from a function on its stack"""
+    """The calls in trees that got the store's range or ID, or were called from its stack"""
     callers = {frame.function for frame in store if frame.function}
 
     def is_meant(root: _Node) -> bool:
@@ -118,7 +118,8 @@ def _wrong_argument(nodes: Sequence[_Node], store: Stack) -> Lost | None:
     had_right = {node.call.function for node in nodes if node.call.is_right}
     for node in nodes:
         if node.call.wrong and node.call.function not in had_right:
-            how = f"{node.call.function.function} was given {node.call.wrong}"
+            callee, caller = node.call.function.function, node.callers[0].function
+            how = f"{callee} was given {node.call.wrong}" + f" by {caller}" * bool(caller)
             return Lost(_sources_of_argument(node, store), how)
     return None
 
@@ -144,7 +145,7 @@ def _last_with_the_store(nodes: Sequence[_Node]) -> Lost | None:
 
 
 def _missing_wait(nodes: list[_Node]) -> Lost | None:
-    """One wait serves many commands, so it is up to the outermost function that flushes."""
+    """Blames the outermost flush function, since one wait serves many commands."""
     sent = [n for n, node in enumerate(nodes) if node.call.has_queued and not node.is_of_wait]
     waits = [node for node in nodes[max(sent, default=0) :] if node.is_named(LINUX.waiting)]
     # A function that only polls is not at fault if no wait was sent.
@@ -166,7 +167,7 @@ def _after_last_right_call(nodes: Sequence[_Node], command: Stack) -> Lost | Non
 
 
 def is_of_required_kind(finding: Finding) -> bool:
-    """Of its command. True too if either that or what was required is unknown."""
+    """Whether its command is of the kind that was required, or either kind is unknown"""
     command, required = finding.command, finding.owed
     return not (command and required) or required.startswith(command.opcode.name)
 

@@ -157,7 +157,7 @@ def _trigger(finding: r.Finding) -> Lines:
 def summary_of(finding: r.Finding) -> str:
     """The rule, the guilty function or two that may be, and for whom that was working."""
     names = [*map(str, blame.culprits(finding))]
-    if other := blame.other_suspect(finding):
+    if names and (other := blame.other_suspect(finding)):
         names[0] += f" or {other}"
     places = (f"{word} {name}" for word, name in zip((" in", ", for"), names, strict=False))
     return printable(finding.rule + "".join(places))

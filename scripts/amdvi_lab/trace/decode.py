@@ -173,7 +173,7 @@ class Decoder:
                 wrong_kind=wrong,
             )
 
-        return tuple(map(parse, expect(list, calls)))
+        return tuple(map(parse, expect(list, calls)[: r.FlushCall.MAX_LISTED]))
 
     def _finding(self, raw: Raw, values: Any) -> r.Finding:
         def use(values: Any) -> r.Use:

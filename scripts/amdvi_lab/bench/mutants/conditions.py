@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Mutants that negate a condition on which the IOMMU's driver sets bits, edits or flushes."""
+"""Mutants that negate an `if` of the IOMMU's driver which guards bits, edits or flushes."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ LEFT_ALONE = re.compile(
 
 
 def _matters(file: File, statement: Statement) -> bool:
-    """Whether it governs such a statement itself, and not through another `if` or a loop"""
+    """Whether it guards the setting of bits, an edit or a flush, with no `if` or loop between"""
     plain = (inner for block in statement.blocks for inner in block if not inner.blocks)
     return any(
         file.has_flush(inner) or EDITS.search(text := file.text(inner)) or SETS_BITS.search(text)

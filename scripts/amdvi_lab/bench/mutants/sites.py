@@ -63,7 +63,7 @@ class File:
         return self.text(statement).startswith("if (planted(")
 
     def calls(self) -> Iterator[tuple[Function, Call, Path]]:
-        """All but those of planted bugs"""
+        """The calls outside planted bugs"""
         for function in self.source.functions():
             for call in self.source.calls(function.body):
                 path = [*path_to(call, function.body)]
@@ -71,11 +71,11 @@ class File:
                     yield function, call, path
 
     def arguments(self, call: Call) -> dict[str, Span]:
-        """By the names of the callee's parameters"""
+        """The arguments, by the names of the callee's parameters"""
         return dict(zip(self.parameters.get(call.callee, ()), call.arguments, strict=False))
 
     def can_precede(self, block: Sequence[Statement], moved: Statement) -> Iterator[Statement]:
-        """Those before it, the nearest first, up to a label or one that assigns what it uses"""
+        """The statements that it can move above, the nearest first, up to a label or dependency"""
         needs = set(re.findall(r"\w+", re.sub(r"\w+ \|?= ", "", self.text(moved))))
         for before in reversed(block[: block.index(moved)]):
             if self.is_planted(before):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Runs the load with no mutant on, to learn which step reaches which, and then with each on."""
+"""Runs the steps unmutated, to see which mutants each reaches, and then once for each mutant."""
 
 import re
 import time
@@ -99,12 +99,12 @@ class Bench:
                 yield from (self._survey_step(vm, rig, step) for step in (BOOT, *rig.steps))
 
     def _survey_step(self, vm: Vm, rig: Rig, step: Step) -> Row:
-        """Reading the visits resets them."""
         kernels, start = vm.boots, time.monotonic()
         if failure := perform(vm, step).failure:
             message = f"{rig.name}/{step.name} fails with no mutant on"
             raise LabError(message, indented_tail(failure, 10))
         seconds, findings = time.monotonic() - start, vm.take_findings()
+        # Reading the list also empties it.
         visited = {int(number) for number in vm.run("cat", VISITS).stdout.split()}
         return {
             "rig": rig.name,

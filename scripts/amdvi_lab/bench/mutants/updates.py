@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Mutants of the calls that map, unmap, attach and free.
 
-One gets wrong rights, a wrong size or a wrong address, or is left out, or frees too early.
+A call gets wrong rights, a wrong size or a wrong address, or is left out, or frees too early.
 """
 
 import re
@@ -67,7 +67,7 @@ def _is_unwinding(file: File, path: Path) -> bool:
 
 
 def _omissions(file: File, call: Call, path: Path) -> Iterator[Change]:
-    """Only where the result is not used, since a call that is left out has none."""
+    """Drops or moves a call, but only if its result is unused."""
     block, statement = path[-1]
     frees = FREES.search(call.callee)
     if statement.start != call.start or not (frees or UPDATES.search(call.callee)):
