@@ -10,11 +10,11 @@ import pytest
 
 import planted
 import soak
-from amdvi_lab.bench.mutants.load import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
 from amdvi_lab.findings.text import format_all, format_finding
 from amdvi_lab.trace import Action, Opcode
 from amdvi_lab.trace.stats import measure
 from amdvi_lab.vm import Vm, VmConfig
+from bridged import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
 from mixed_load import MODES
 from selftests import ON_HOST_TABLES
 

@@ -13,13 +13,13 @@ from unittest.mock import Mock
 import pytest
 
 from amdvi_lab import build
-from amdvi_lab.bench.mutants.load import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
 from amdvi_lab.findings.text import format_finding
 from amdvi_lab.trace import Reset, Trace
 from amdvi_lab.trace.counters import totals
 from amdvi_lab.vm import Vm, VmConfig, snapshot
 from amdvi_lab.vm.inputs import Inputs
 from amdvi_lab.vm.process import QemuProcess
+from bridged import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
 from selftests import REFUSED_DMA, run_case
 
 

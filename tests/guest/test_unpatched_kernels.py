@@ -6,9 +6,9 @@ from bisect import bisect
 
 import pytest
 
-from amdvi_lab.bench.mutants.load import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
 from amdvi_lab.findings.causes import by_cause
 from amdvi_lab.findings.text import format_all, format_finding
+from bridged import BEHIND_A_BRIDGE, MOVE_INTERRUPTS
 from lab import error_line, lab
 from mixed_load import NEWEST
 
