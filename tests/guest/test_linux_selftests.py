@@ -96,6 +96,7 @@ def generic_pt_results(boot, module, cases="*", **kernel_options):
     return re.findall(r"(?m)((?:not )?ok) \d+ (.*)$", log)
 
 
+@pytest.mark.kernel_warning("Test should be marked slow")
 def test_generic_pt_passes_all_its_unit_tests_with_our_series(boot):
     """There is nothing to compare with: as released, their leak check aborts them on SMP."""
     image = pristine_tree_with(["morsels"])
