@@ -85,7 +85,7 @@ def other_suspect(finding: Finding) -> Frame | None:
     # No flush was begun. A driver's function may have had to begin it, or to gather its range.
     stack = finding.edit.stack
     at = entries_of(stack)
-    writer = None if at.driver is None else stack[at.innermost]
+    writer = None if at.driver is None or at.leaves_flush_to_user else stack[at.innermost]
     return None if writer in culprits(finding) else writer
 
 
