@@ -5,6 +5,9 @@ import ctypes
 import os
 import threading
 import time
+from pathlib import Path
+
+import pytest
 
 from programs import compile_for_guest
 from selftests import REFUSED_DMA
@@ -30,13 +33,17 @@ def stop_thread(thread_id, seconds):
 
 
 @REFUSED_DMA
-def test_completion_wait_does_not_time_out_while_the_main_loop_stalls(boot):
-    vm = boot(properties=["command-delay-ns=2000000"])
+@pytest.mark.parametrize("setting", ["command-delay-ns=2000000", "sidecore=on"])
+def test_completion_wait_does_not_time_out_while_its_commands_thread_stalls(boot, setting):
+    vm = boot(properties=[setting], qemu_args=["-name", "guest,debug-threads=on"])
+    tasks = Path(f"/proc/{vm.qemu_pid}/task").iterdir()
+    sidecores = [int(t.name) for t in tasks if (t / "comm").read_text() == "iommu-sidecore\n"]
+    (thread,) = sidecores if setting == "sidecore=on" else [vm.qemu_pid]
 
     def stall():
         for _ in range(3):
             time.sleep(0.2)
-            stop_thread(vm.qemu_pid, 1.5)
+            stop_thread(thread, 1.5)
 
     staller = threading.Thread(target=stall)
     staller.start()

@@ -22,8 +22,8 @@
 /* Between commands that may each have to update a shadow */
 #define SHADOW_PAUSE_NS     (100 * SCALE_US)
 
-/* How late the command timer may be before the vCPUs wait for it */
-#define MAX_TIMER_LAG_NS    (10 * SCALE_MS)
+/* How late the command timer or the sidecore may be before the vCPUs wait */
+#define MAX_LAG_NS          (10 * SCALE_MS)
 #define VCPU_PAUSE_US       1000
 
 /* Before a thread sleeps for the lock; they take some 100 microseconds. */
@@ -99,16 +99,17 @@ static void command_timer_expired(void *opaque)
 }
 
 /*
- * The host may run a vCPU, but not the main loop that has the command timer.
+ * The host may run a vCPU, but not the thread that runs its commands.
  * Linux gives up on its completion wait after so many polls, so we slow those.
  */
 static void at_vcpu_exit(Notifier *notifier, void *cpu)
 {
     AviDevice *s = container_of(notifier, AviDevice, at_vcpu_exit);
 
-    if (timer_pending(s->command_timer) &&
-        timer_expired(s->command_timer, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) -
-                                        MAX_TIMER_LAG_NS)) {
+    if (avi_sidecore_lags(s, MAX_LAG_NS) ||
+        (timer_pending(s->command_timer) &&
+         timer_expired(s->command_timer,
+                       qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) - MAX_LAG_NS))) {
         bql_unlock();
         g_usleep(VCPU_PAUSE_US);
         bql_lock();

@@ -282,6 +282,8 @@ void avi_build_acpi(GArray *table_offsets, GArray *tables, BIOSLinker *linker);
 
 /* sidecore.c */
 void avi_start_sidecore(AviDevice *s);
+/* Whether a write waits, and the sidecore has not run for that long */
+bool avi_sidecore_lags(AviDevice *s, int64_t nanoseconds);
 /* These need the lock, and do nothing if the IOMMU has no sidecore. */
 void avi_sidecore_take(AviDevice *s);
 void avi_sidecore_show(AviDevice *s);

@@ -28,7 +28,14 @@ struct AviSidecore {
     AviPolledPage page;
     QemuThread thread;
     bool is_running;
+    int64_t looked_at;  /* by the host's clock */
 };
+
+bool avi_sidecore_lags(AviDevice *s, int64_t nanoseconds)
+{
+    return s->sidecore && avi_page_was_written(&s->sidecore->page) &&
+           get_clock() - qatomic_read(&s->sidecore->looked_at) > nanoseconds;
+}
 
 void avi_sidecore_take(AviDevice *s)
 {
@@ -88,8 +95,10 @@ static void *poll_page(void *opaque)
 
     rcu_register_thread();
     for (;;) {
-        bool spins = get_clock() < spin_until;
+        int64_t now = get_clock();
+        bool spins = now < spin_until;
 
+        qatomic_set(&s->sidecore->looked_at, now);
         if (!qatomic_read(&s->sidecore->is_running)) {
             g_usleep(STOPPED_NAP_US);
         } else if (sees_write(s->sidecore, spins ? LOOKS_IN_A_ROW : 1)) {
